@@ -1,0 +1,1 @@
+"""Ticks in, bytes out: files, payloads and MQTT. Knows nothing of the engine."""

@@ -1,0 +1,39 @@
+"""The `stream-engine` command. Each subcommand has a file, and imports what is heavy only when it runs."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from stream_connectors.errors import InputError
+
+app = typer.Typer(
+    name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stream-engine {version('stream-signal-engine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Turns market ticks into trend forecasts, and says when it has no edge."""
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    for package in ("stream_engine", "stream_connectors"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        app(prog_name="stream-engine")
+    except InputError as error:
+        print(f"stream-engine: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,40 @@
+"""Reads a settings file. Flags win over it, and it wins over the defaults."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from stream_connectors.errors import InputError
+from stream_engine.config.engine import Config
+
+# Tables that say where ticks come from and signals go, and so are not the engine's.
+_OTHER_TABLES = ("service", "fields")
+
+
+def load_config(path: Path | str | None = None, **flags: Any) -> Config:
+    """The engine's settings from a TOML file. A flag that is None was not given."""
+    stored = {name: value for name, value in _read(path).items() if name not in _OTHER_TABLES}
+    return Config.build(stored | _given(flags))
+
+
+def load_table(path: Path | str | None, name: str, **flags: Any) -> dict[str, Any]:
+    """The file's `service` or `fields` table."""
+    table = _read(path).get(name, {})
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: {name!r} must be a table; put its keys under a line [{name}]")
+    return table | _given(flags)
+
+
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _read(path: Path | str | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the settings in {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None

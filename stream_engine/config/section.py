@@ -1,0 +1,55 @@
+"""The base of every group of settings: frozen, typed, and strict about names."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from stream_connectors.errors import InputError
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    @classmethod
+    def build(cls, values: Mapping[str, Any]) -> Self:
+        """Checks plain values, such as a TOML table's, against the names, types and ranges declared."""
+        known = cls.setting_names()
+        for name in _dotted_names(values, known):
+            if name not in known:
+                raise InputError(f"unknown setting {name!r}; {_suggestion(name, known)}")
+        try:
+            return msgspec.convert(msgspec.to_builtins(values, enc_hook=_plain_number), cls)
+        except (msgspec.ValidationError, TypeError) as error:
+            fault, _, place = str(error).partition(" - at `$.")
+            raise InputError(f"setting {place.rstrip('`')!r}: {fault}" if place else fault) from None
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        """Every name, with those of inner sections as `section.name`."""
+        names = []
+        for field in msgspec.structs.fields(cls):
+            names.append(field.name)
+            if isinstance(field.type, type) and issubclass(field.type, Section):
+                names += [f"{field.name}.{inner}" for inner in field.type.setting_names()]
+        return names
+
+
+def _dotted_names(values: Mapping[str, Any], known: list[str]) -> list[str]:
+    names = []
+    for name, value in values.items():
+        names.append(name)
+        if isinstance(value, Mapping) and any(other.startswith(f"{name}.") for other in known):
+            names += [f"{name}.{inner}" for inner in value]
+    return names
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    misplaced = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
+    close = misplaced or difflib.get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(known)}"
+
+
+def _plain_number(value: Any) -> Any:
+    if not hasattr(value, "tolist"):  # NumPy's numbers and arrays have it
+        raise TypeError(f"a setting cannot be a {type(value).__name__}")
+    return value.tolist()

@@ -1,0 +1,1 @@
+"""From the models' opinions to one signal."""

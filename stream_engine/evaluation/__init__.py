@@ -1,0 +1,1 @@
+"""How good the signals have been."""

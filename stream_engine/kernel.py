@@ -1,0 +1,67 @@
+"""Compiles kernels with numba, and caches them where an edit cannot leave them stale."""
+
+import functools
+import hashlib
+import importlib.util
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import platformdirs
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one row of a record array; kernels read its fields as attributes
+
+_OWN_IMPORT = re.compile(r"^from (stream_(?:engine|connectors)\.[\w.]+) import", re.MULTILINE)
+_OPTIONS = {
+    # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+    "nogil": True,
+    # Without reference counts an array view is free. The price: a kernel cannot allocate.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compiles a function that Python calls. It works in arrays that it is given, and allocates none."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    with suppress(OSError):  # where nothing is writable, run uncached
+        Path(numba.config.CACHE_DIR).mkdir(parents=True, exist_ok=True)
+        if os.access(numba.config.CACHE_DIR, os.W_OK):
+            compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compiles a part of a kernel, which only kernels call."""
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+
+
+def bind(function: Function, *examples: object) -> Function:
+    """The kernel compiled now for arguments typed exactly like these, with no dispatch left to pay a call."""
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+def _cache_root() -> Path:
+    return Path(os.environ.get("STREAM_ENGINE_CACHE") or platformdirs.user_cache_dir("stream-engine"))
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Hashes a module and all of ours that it imports: numba itself watches only a kernel's own file."""
+    spec = importlib.util.find_spec(module)
+    assert spec and spec.origin
+    source = Path(spec.origin).read_text(encoding="utf-8")
+    parts = [source, *map(_fingerprint, _OWN_IMPORT.findall(source))]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]

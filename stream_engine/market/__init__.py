@@ -1,0 +1,1 @@
+"""From ticks to steps: bars, outcomes and features."""

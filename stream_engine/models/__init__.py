@@ -1,0 +1,1 @@
+"""The three online models."""

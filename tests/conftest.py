@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real market data, which is not part of the project."""
+    folder = Path(os.environ.get("STREAM_ENGINE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    require(folder.is_dir(), f"no real data in {folder}; point STREAM_ENGINE_DATA at it")
+    return folder
