@@ -52,6 +52,21 @@ class Stage(Slots[State]):
     def advance(self, steps: Steps) -> None:
         self._advance(steps, self.state, self.settings)
 
+    def worker(self) -> Callable[[Steps], None]:
+        """`advance` with scratch space of its own, so that threads can advance different symbols at once."""
+        advance, settings = self._advance, _private(self.settings)
+        return lambda steps: advance(steps, self.state, settings)
+
+
+def _private(settings: Any) -> Any:
+    if isinstance(settings, np.ndarray):
+        copy = _aligned(settings.shape, settings.dtype)
+        copy[...] = settings
+        return copy
+    if isinstance(settings, tuple):
+        return getattr(type(settings), "_make", tuple)(map(_private, settings))
+    return settings
+
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""

@@ -1,0 +1,43 @@
+"""Times our code and a peer's side by side."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """One line of the benchmark. `ours` and `theirs` are costs in `unit`, so lower is better."""
+
+    what: str
+    unit: str
+    ours: float
+    peer: str = ""
+    theirs: float | None = None
+    target: float | None = None  # the least `theirs / ours` that will do; with no peer, the most `ours`
+
+    @property
+    def ratio(self) -> float | None:
+        return None if self.theirs is None else self.theirs / self.ours
+
+    @property
+    def met(self) -> bool:
+        if self.target is None:
+            return True
+        return self.ours <= self.target if self.ratio is None else self.ratio >= self.target
+
+
+def paired(ours: Callable[[], float], theirs: Callable[[], float], runs: int = 5) -> tuple[float, float]:
+    """Runs the two in turn, and gives the costs that they returned in the pair with the median ratio."""
+    pairs = [(ours(), theirs()) for _ in range(runs)]
+    return sorted(pairs, key=lambda pair: pair[1] / pair[0])[runs // 2]
+
+
+def median(measure: Callable[[], float], runs: int = 5) -> float:
+    return statistics.median(measure() for _ in range(runs))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

@@ -1,0 +1,49 @@
+"""A user's own river classifier as a further opinion."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from stream_connectors.errors import InputError
+from stream_engine.market.features import FEATURE_NAMES
+from stream_engine.steps import Steps
+
+
+class Classifier(Protocol):
+    def learn_one(self, x: Any, y: Any) -> Any: ...
+    def predict_proba_one(self, x: Any) -> Mapping[Any, float]: ...
+
+
+class Extra:
+    """The first symbol trains the classifier given. Each other one trains a copy of it as it was given."""
+
+    def __init__(self, given: Classifier | Mapping[str, Classifier], symbols: Sequence[str]) -> None:
+        self.by_symbol: dict[str, Classifier] = dict(given) if isinstance(given, Mapping) else {}
+        first = next(iter(given.values()), None) if isinstance(given, Mapping) else given
+        if not (first and hasattr(first, "learn_one") and hasattr(first, "predict_proba_one")):
+            raise InputError("extra must be a river classifier, with learn_one and predict_proba_one")
+        self._first, self._template = first, copy.deepcopy(first)
+        self._symbols = symbols
+
+    def worker(self) -> Callable[[Steps], None]:
+        return self._advance
+
+    def _advance(self, steps: Steps) -> None:
+        lessons = steps.rows[["slot", "outcome"]].tolist()
+        opinions = []
+        for (slot, outcome), now, past in zip(
+            lessons, steps.features.tolist(), steps.past_features.tolist(), strict=True
+        ):
+            classifier = self._classifier(slot)
+            if outcome:
+                classifier.learn_one(dict(zip(FEATURE_NAMES, past, strict=True)), outcome > 0)
+            chances = classifier.predict_proba_one(dict(zip(FEATURE_NAMES, now, strict=True)))
+            opinions.append(chances.get(True, 0.0) if chances else float("nan"))
+        steps.rows["p_extra"] = opinions
+
+    def _classifier(self, slot: int) -> Classifier:
+        symbol = self._symbols[slot]
+        if symbol not in self.by_symbol:
+            untaken = slot == 0 and all(other is not self._first for other in self.by_symbol.values())
+            self.by_symbol[symbol] = self._first if untaken else copy.deepcopy(self._template)
+        return self.by_symbol[symbol]
