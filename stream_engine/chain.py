@@ -28,7 +28,9 @@ class Lane:
         for start in range(0, len(rows), PIECE):
             piece = rows[start : start + PIECE]
             count = len(piece)
-            steps = Steps(piece, returns[start : start + count], self._features[:count], self._past_features[:count])
+            steps = Steps(
+                piece, returns[start : start + count], self._features[:count], self._past_features[:count]
+            )
             for worker in self.workers:
                 worker(steps)
 

@@ -129,7 +129,9 @@ class Engine:
         from stream_connectors.frames import frame_batches
 
         batches = list(frame_batches(ticks, symbol, tz))  # a bad table is refused before it teaches anything
-        arriving = {batch.symbols[i] for batch in batches for i in np.flatnonzero(np.bincount(batch.rows["symbol"]))}
+        arriving = {
+            batch.symbols[i] for batch in batches for i in np.flatnonzero(np.bincount(batch.rows["symbol"]))
+        }
         self._check_room(len(arriving - self._slots.keys()))
         empty = TickBatch([], self._tick[:0])
         tables = [self.process(batch).table() for batch in batches or [empty]]
@@ -227,7 +229,9 @@ class Engine:
     def _check_room(self, newcomers: int) -> None:
         needed = len(self.symbols) + newcomers
         if needed > self.config.max_symbols:
-            raise InputError(f"{needed} symbols are more than max_symbols, {self.config.max_symbols}; raise it")
+            raise InputError(
+                f"{needed} symbols are more than max_symbols, {self.config.max_symbols}; raise it"
+            )
 
     def _reserve(self, count: int) -> None:
         held = len(self.bars.state.bar)

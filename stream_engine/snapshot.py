@@ -83,7 +83,9 @@ class Snapshot(NamedTuple):
 
     def check_fits(self, config: Config) -> None:
         stored, given = _learned_settings(self.config), _learned_settings(config)
-        changes = [f"{name} {stored[name]!r}, not {given[name]!r}" for name in stored if stored[name] != given[name]]
+        changes = [
+            f"{name} {stored[name]!r}, not {given[name]!r}" for name in stored if stored[name] != given[name]
+        ]
         if changes:
             raise InputError(
                 f"the stored state was learned with {' and '.join(changes)}; "

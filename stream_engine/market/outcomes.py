@@ -90,7 +90,9 @@ def _guarded_move(path: Record, step: Record, paused: bool) -> float:
     path.price_before_jump = path.price if jumped else 0.0
     path.price = step.price
     if move and not paused:  # jumps count too, so that a lasting rise in volatility becomes usual
-        path.usual_move = follow(path.usual_move, min(abs(move), limit), settling_rate(path.moves + 1, MEMORY))
+        path.usual_move = follow(
+            path.usual_move, min(abs(move), limit), settling_rate(path.moves + 1, MEMORY)
+        )
     if jumped or paused:
         path.unbroken_since = step.seq
         return 0.0
