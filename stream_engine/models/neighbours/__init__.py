@@ -1,1 +1,1 @@
-"""The neighbours."""
+"""Window matching: what followed the past market windows that look like the present one."""
