@@ -1,0 +1,63 @@
+"""The scorecard in a terminal."""
+
+from collections.abc import Iterator, Mapping
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from stream_engine.evaluation import wording
+from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE, Card
+
+COLOURS = {EDGE: "green", PREDICTABLE: "yellow", NO_EDGE: "default"}
+MOST_IN_FULL = 20  # more symbols get a line each
+_INDENT = (0, 0, 0, 2)
+
+
+def print_scorecard(cards: Mapping[str, Card]) -> None:
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200  # whoever reads a pipe wants whole lines
+    console.print(render_scorecard(cards))
+
+
+def render_scorecard(cards: Mapping[str, Card]) -> RenderableType:
+    if len(cards) > MOST_IN_FULL:
+        return Group(*_in_brief(cards))
+    parts = [part for symbol, card in cards.items() for part in (Text(), *_in_full(symbol, card))]
+    return Group(*parts[1:])
+
+
+def _in_full(symbol: str, card: Card) -> Iterator[RenderableType]:
+    verdict = card["verdict"]
+    yield Text.assemble((f"{wording.printable(symbol)}: ", "bold"), (verdict, f"bold {COLOURS[verdict]}"))
+    yield Padding(Text(card["summary"]), _INDENT, expand=False)
+    table = Table(
+        Column(no_wrap=True),
+        Column(f"horizon {card['horizon']}", justify="right", style="bold", no_wrap=True),
+        Column("95% interval", no_wrap=True),
+        Column(),
+        box=None,
+        header_style="dim",
+        pad_edge=False,
+    )
+    for row in wording.figures(card):
+        table.add_row(*map(Text, row))
+    yield Padding(table, _INDENT, expand=False)
+    yield Padding(Text(f"Shares of the forecast: {wording.model_shares(card)}."), _INDENT, expand=False)
+    for note in card["notes"]:
+        yield Padding(Text(note, "dim"), _INDENT, expand=False)
+
+
+def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
+    figures = (Column(name, justify="right", no_wrap=True) for name in wording.OVERVIEW)
+    table = Table(Column("symbol", overflow="fold"), "verdict", *figures, box=None, pad_edge=False)
+    for symbol in wording.ranked(cards):
+        card = cards[symbol]
+        name = wording.printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
+        table.add_row(Text(name), Text(card["verdict"], COLOURS[card["verdict"]]), *wording.overview(card))
+    yield table
+    if any(card["quoted"] < 0.5 for card in cards.values()):
+        yield Text("* No quotes: bid-ask bounce may be all of the skill.", "dim")
+    yield Text("Intervals, baselines and each model's share are in --json and --report.", "dim")
