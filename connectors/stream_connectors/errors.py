@@ -3,3 +3,11 @@
 
 class InputError(ValueError):
     """A bad file, option, setting or tick. The message names the cause and the mend."""
+
+
+def quoted(value: object, limit: int = 40) -> str:
+    """Users' data for a message: short, and with nothing in it that a terminal would obey."""
+    if isinstance(value, list | dict):
+        return "[...]" if isinstance(value, list) else "{...}"
+    text = repr(value[: limit + 1] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= limit + 2 else f"{text[:limit]}..."
