@@ -20,7 +20,7 @@ class AlphabetConfig(Section, frozen=True, kw_only=True):
     reinforcement: Share = 0.1  # α
     forgetting: Share = 0.0004  # β, for each subsequence
     min_strength: Share = 0.01  # ε
-    radius: Share = 0.05  # θ
+    radius: Share = 0.075  # θ
     initial_strength: Share = 0.02  # σ
     shortest: Length = 4  # l, in segments
     longest: Length = 6  # L
@@ -37,7 +37,7 @@ class AlphabetConfig(Section, frozen=True, kw_only=True):
 
 
 class ReceptorConfig(AlphabetConfig, frozen=True, kw_only=True):
-    tolerance: Annotated[float, Meta(gt=0, le=100)] = 1.5  # of a segment, in units of the price's roughness
+    tolerance: Annotated[float, Meta(gt=0, le=100)] = 3.0  # of a segment, in units of the price's roughness
     window: Annotated[int, Meta(ge=1, le=100_000)] = 32  # steps in a histogram; the horizon if that is more
     histograms: Annotated[int, Meta(ge=16, le=16_384)] = 512
     k: Annotated[int, Meta(ge=1, le=16_384)] = 48

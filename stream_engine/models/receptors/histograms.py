@@ -78,7 +78,11 @@ def _cosines(memory: Memory, histogram: Array, scale: float, similarity: Array) 
             count, counts = np.uint8(min(histogram[receptor], _MAX_COUNT)), memory.counts[receptor]
             for place in range(len(similarity)):
                 similarity[place] += count * counts[place]
-    to_grades, inverse_norms, outcomes = np.float32(scale * (_GRADES - 1)), memory.inverse_norms, memory.outcomes
+    to_grades, inverse_norms, outcomes = (
+        np.float32(scale * (_GRADES - 1)),
+        memory.inverse_norms,
+        memory.outcomes,
+    )
     for place in range(len(similarity)):
         grade = np.int32(np.float32(similarity[place]) * inverse_norms[place] * to_grades)
         similarity[place] = grade * (outcomes[place] != 0)

@@ -163,12 +163,14 @@ def _take_segment(state: State, slot: int, duration: int, settings: Settings) ->
     length = min(segmenter.segments, len(sequence))
     changed = match(alphabet.shapes, sequence, length, settings.rules, matches[state.clock[slot].part]) > 0
     learn(alphabet, sequence, length, settings.rules)
-    while (dead := bury(alphabet, settings.rules)) >= 0:
+    while True:
+        dead = bury(alphabet, settings.rules)
+        if dead < 0:
+            return changed
         erase(state.counts[slot], dead)
         for part in range(len(matches)):
             changed |= matches[part, dead] > 0
             matches[part, dead] = 0
-    return changed
 
 
 @inline
