@@ -12,6 +12,7 @@ from stream_connectors.ticks import TICK, TickBatch, pack_tick
 from stream_engine.chain import Chain, Link
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
+from stream_engine.decision.magnitude import Magnitude
 from stream_engine.decision.mixer import Mixer
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.extra import Classifier, Extra
@@ -59,6 +60,7 @@ class Engine:
             "network": self.network,
             "neighbours": self.neighbours,
             "mixer": self.mixer,
+            "magnitude": Magnitude(config),
             "gate": self.gate,
             "scorekeeper": self.scorekeeper,
         }

@@ -51,3 +51,9 @@ def dot(left: Array, right: Array) -> float:
 def copy_into(target: Array, source: Array) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@inline
+def balance(left: float, right: float) -> float:
+    """How two amounts compare, from -1 (all on the right) to 1."""
+    return (left - right) / (left + right) if left != right else 0.0

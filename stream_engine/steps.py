@@ -12,7 +12,7 @@ CALL, WARMING_UP, NO_SKILL, LOW_CONFIDENCE, BELOW_COST = range(5)
 OPINIONS = ("receptors", "network", "neighbours", "extra")
 
 LEVEL = 1e-12  # a smaller relative move is no move
-FEATURE_COUNT = 32
+FEATURE_COUNT = 24
 
 STEP = np.dtype(
     [
@@ -33,6 +33,8 @@ STEP = np.dtype(
         ("outcome", "i1"),  # 1 up, -1 down, 0 level
         ("outcome_bps", "f4"),
         ("move", "f8"),  # log return since the last step; 0 for a pause, split or absurd print
+        ("usual_move", "f8"),  # running mean size of the moves that are not level
+        ("gap", "f8"),  # time since the last step, as a multiple of the symbol's usual spacing
         ("volatility", "f8"),  # running root mean square of `move`; 0 until the price has moved
         # Models: each one's p_up, NaN where it abstains.
         *[(f"p_{name}", "f8") for name in OPINIONS],
@@ -63,3 +65,8 @@ def blank_steps(count: int, basket_width: int = 1) -> Steps:
         np.zeros((count, FEATURE_COUNT), np.float32),
         np.zeros((count, FEATURE_COUNT), np.float32),
     )
+
+
+def outcome_weight(horizon: int) -> float:
+    """An outcome's worth in samples. Overlap makes that 1/horizon for slow features, and more for quick ones."""
+    return float(horizon**-0.85)

@@ -55,9 +55,9 @@ def _advance(steps: Steps, state: OutcomeState, horizon: int) -> None:
         path = state.path[step.slot]
         if step.seq == 1:
             path.price, path.clock, path.unbroken_since = step.price, step.ts, 1
-        paused = _has_paused(path, step.ts)
+        paused = _has_paused(path, step)
         step.move = _guarded_move(path, step, paused)
-        step.volatility = _volatility(path, step)
+        step.usual_move, step.volatility = path.usual_move, _volatility(path, step)
         _settle(path, state.prices[step.slot], step, horizon)
 
         returns = steps.returns[i]
@@ -67,13 +67,14 @@ def _advance(steps: Steps, state: OutcomeState, horizon: int) -> None:
 
 
 @inline
-def _has_paused(path: Record, ts: int) -> bool:
-    gap = max(float(ts) - float(path.clock), 0.0)
-    path.clock = ts  # not the latest time seen, or one wrong date would hide every later pause
+def _has_paused(path: Record, step: Record) -> bool:
+    gap = max(float(step.ts) - float(path.clock), 0.0)
+    path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later pause
     longest = max(PAUSE_SPACINGS * path.spacing, SHORTEST_PAUSE) if path.spacing > 1 else np.inf
     if gap or path.spacings:
         path.spacings += 1
         path.spacing = follow(path.spacing, min(gap, longest), settling_rate(path.spacings, SPACING_MEMORY))
+    step.gap = min(gap / path.spacing, 1e3) if gap else 0.0
     return bool(gap > longest)
 
 

@@ -1,0 +1,60 @@
+"""Gaussian nodes over inputs from -1 to 1. Widths and distances are shares of that range."""
+
+import numpy as np
+
+from stream_engine.kernel import Array, inline
+
+FAR = 16.0  # squared widths from its centre beyond which a node is silent
+
+
+@inline
+def square_distances(centres: Array, point: Array, distances: Array) -> None:
+    """Means over the dimensions, or with many of them every input would be far from every centre."""
+    scale = 1 / (4 * len(centres))
+    for node in range(len(distances)):
+        distances[node] = 0.0
+    for dimension in range(len(centres)):
+        coordinate, row = point[dimension], centres[dimension]
+        for node in range(len(distances)):
+            distances[node] += scale * (coordinate - row[node]) ** 2
+
+
+@inline
+def activate(distances: Array, widths: Array, activations: Array) -> None:
+    """A width of 0 marks a free place, which stays silent."""
+    for node in range(len(distances)):
+        activations[node] = gaussian(distances[node] / widths[node] ** 2)
+
+
+@inline
+def gaussian(square: float) -> float:
+    """exp(-square) to within 1e-7. The library's exp would keep the loop over nodes from vectorising."""
+    x = square / 32
+    value = 1 - x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)))
+    return float(value**32) if square < FAR else 0.0
+
+
+@inline
+def place_for(distances: Array, widths: Array, width: float) -> int:
+    """A free place if the input is farther than `width` from every centre, or else -1."""
+    near, place = 0, -1
+    for node in range(len(widths)):
+        near += (widths[node] > 0) & (distances[node] <= width * width)
+    if not near:
+        for node in range(len(widths) - 1, -1, -1):
+            place = node if widths[node] == 0 else place
+    return place
+
+
+@inline
+def mean_shares(recent: Array, sizes: Array, shares: Array) -> None:
+    """The column means of the matrix H: each node's share of the nodes' output on each recent sample."""
+    for node in range(len(shares)):
+        shares[node] = 0.0
+    for i in range(len(recent)):
+        activations, total = recent[i], np.finfo(np.float64).tiny
+        for node in range(len(shares)):
+            total += sizes[node] * activations[node]
+        scale = 1 / (total * len(recent))
+        for node in range(len(shares)):
+            shares[node] += scale * (sizes[node] * activations[node])
