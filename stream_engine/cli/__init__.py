@@ -7,10 +7,14 @@ from typing import Annotated
 import typer
 
 from stream_connectors.errors import InputError
+from stream_engine.cli import replay
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+
+
+app.command()(replay.replay)
 
 
 def _print_version(asked: bool) -> None:

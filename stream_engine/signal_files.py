@@ -1,0 +1,100 @@
+"""Writes signals to a .csv, .jsonl or .parquet file as they come. Floats read back exactly."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from stream_connectors.errors import InputError
+from stream_connectors.output import replacing
+from stream_connectors.spreadsheets import escape_cell
+from stream_engine.signals import Signal, SignalBatch
+from stream_engine.steps import STEP
+
+Write = Callable[[SignalBatch], Any]
+
+ROW_GROUP = 65_536  # the fewest rows in one, but for the last
+
+
+@contextmanager
+def signal_file(path: Path) -> Iterator[Write]:
+    """A function that takes batches of any size. A file that exists is replaced only if all goes well."""
+    open_format = _FORMATS.get(path.suffix.lower())
+    if open_format is None:
+        raise InputError(
+            f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
+        )
+    with replacing(path) as draft, open_format(draft) as write:
+        yield write
+
+
+@contextmanager
+def _csv(path: Path) -> Iterator[Write]:
+    from pyarrow import csv
+
+    def write(signals: SignalBatch) -> None:
+        table = signals._replace(symbols=list(map(escape_cell, signals.symbols))).table()
+        table = table.set_column(table.column_names.index("ts"), "ts", _iso_times(signals.rows["ts"]))
+        csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+
+    with path.open("wb") as file:
+        file.write(",".join(Signal.__struct_fields__).encode() + b"\n")
+        yield write
+
+
+@contextmanager
+def _json_lines(path: Path) -> Iterator[Write]:
+    encoder = msgspec.json.Encoder()
+    with path.open("wb") as file:
+        yield lambda signals: file.write(encoder.encode_lines(signals.signals()))
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Write]:
+    from pyarrow import parquet
+
+    waiting: list[pa.Table] = []
+    waiting_rows = 0
+
+    def write(signals: SignalBatch) -> None:
+        nonlocal waiting_rows
+        if len(signals.rows):
+            waiting.append(signals.table())
+            waiting_rows += len(signals.rows)
+        if waiting_rows >= ROW_GROUP:
+            flush()
+
+    def flush() -> None:
+        nonlocal waiting_rows
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+        waiting.clear()
+        waiting_rows = 0
+
+    with parquet.ParquetWriter(
+        path,
+        SignalBatch([], 1, np.zeros(0, STEP)).table().schema,
+        # Forecasts neither repeat nor compress, and trying takes four times as long.
+        use_dictionary=["symbol", "horizon", "direction", "reason"],
+        compression=dict.fromkeys(["seq", "ts", "price"], "snappy"),
+        write_statistics=["seq", "ts"],
+    ) as writer:
+        yield write
+        flush()
+
+
+def _iso_times(ns: Any) -> pa.Array:
+    """The text of `iso_time` for a whole column."""
+    from pyarrow import compute
+
+    text = pa.array(np.ascontiguousarray(ns), pa.timestamp("ns")).cast(pa.string())
+    text = compute.binary_replace_slice(text, 10, 11, "T")
+    micro, nano = (compute.binary_replace_slice(text, end, 29, "Z") for end in (26, 29))
+    return compute.if_else(ns % 1000 == 0, micro, nano)
+
+
+_FORMATS = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
