@@ -56,7 +56,8 @@ def figures(card: Card) -> list[tuple[str, str, str, str]]:
     if card["round_trips"]:
         spread = "spread" if card["quoted"] >= 0.5 else "estimated spread"
         gross = f"a call: move {bps(card['move_bps'])} less {spread} {bps(card['spread_bps'])}"
-        net = f"at a cost of {card['cost_bps']:g}; break-even cost {bps(card['break_even_cost_bps'])}"
+        break_even = bps(card["break_even_cost_bps"]) if card["break_even_cost_bps"] else "none"
+        net = f"at a cost of {card['cost_bps']:g}; break-even cost: {break_even}"
         rows += [row("gross bps", "gross_bps", bps, gross), row("net bps", "net_bps", bps, net)]
     return rows
 

@@ -26,7 +26,7 @@ def chart_data(history: History, slot: int) -> dict[str, Series]:
     tallies = history.engine.scorekeeper.tallies(slot)
     return {
         "price": price_with_calls(history.trace.spans(slot)),
-        "recent": close_up(history.trace.recent(slot)),
+        "closeUp": close_up(history.trace.close_up(slot)),
         "skill": skill_over_time(tallies.blocks),
         "reliability": reliability_points(tallies.bins),
         "accuracy": accuracy_against_coverage(tallies.bins),

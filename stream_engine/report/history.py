@@ -12,7 +12,8 @@ from stream_engine.stage import Stage
 from stream_engine.steps import Steps, blank_steps
 
 SPANS = 512
-CLOSE_UP = 240  # steps
+CLOSE_UP = 160  # steps
+ENOUGH = 8  # calls, and moves, to make a close-up worth seeing
 SAMPLES = 48  # of the models, for each symbol: from this many to twice as many
 SMALLEST_PIECE = 32  # ticks
 
@@ -29,14 +30,23 @@ SPAN = np.dtype(
         ("down_calls", "i8"),
     ]
 )
-EXTENT = np.dtype([("span", "i8"), ("span_steps", "i8"), ("steps", "i8"), ("first_ts", "i8")])
+EXTENT = np.dtype(
+    [
+        ("span", "i8"),  # the one being filled
+        ("span_steps", "i8"),
+        ("steps", "i8"),
+        ("first_ts", "i8"),
+        ("stretch", "i8"),  # the one being filled; the other is kept
+        ("interest", "i8"),  # of the one kept
+    ]
+)
 POINT = np.dtype([("seq", "i8"), ("ts", "i8"), ("price", "f8"), ("direction", "i8")])
 
 
 class TraceState(NamedTuple):
     extent: Array
     spans: Array  # the whole replay in order
-    recent: Array  # ring of the last steps
+    stretches: Array  # two, of CLOSE_UP steps each
 
 
 class Sample(NamedTuple):
@@ -49,8 +59,9 @@ class Trace(Stage[TraceState]):
     """Prices and calls."""
 
     def __init__(self) -> None:
-        extent = np.array((0, 1, 0, 0), EXTENT)
-        super().__init__(_advance, TraceState(extent, np.zeros(SPANS, SPAN), np.zeros(CLOSE_UP, POINT)), 0)
+        blank = TraceState(np.zeros((), EXTENT), np.zeros(SPANS, SPAN), np.zeros((2, CLOSE_UP), POINT))
+        blank.extent["span_steps"] = 1
+        super().__init__(_advance, blank, 0)
 
     def spans(self, slot: int) -> Array:
         spans: Array = self.state.spans[slot]
@@ -60,9 +71,11 @@ class Trace(Stage[TraceState]):
         """The times of the first step and the last."""
         return int(self.state.extent["first_ts"][slot]), int(self.spans(slot)["ts"][-1])
 
-    def recent(self, slot: int) -> Array:
-        points = np.sort(self.state.recent[slot], order="seq")
-        return points[points["seq"] > 0]
+    def close_up(self, slot: int) -> Array:
+        """The latest stretch of steps among those most worth seeing."""
+        extent, stretches = self.state.extent[slot], self.state.stretches[slot]
+        points: Array = stretches[1 - extent["stretch"]] if extent["steps"] >= CLOSE_UP else stretches[0]
+        return points[: extent["steps"]]
 
 
 class History:
@@ -136,8 +149,21 @@ def _advance(steps: Steps, state: TraceState, _: int) -> None:
             fresh = spans[extent.span]
             fresh.steps = fresh.up_calls = fresh.down_calls = 0
         _extend(spans[extent.span], step)
-        point = state.recent[step.slot, step.seq % CLOSE_UP]
+        stretch = state.stretches[step.slot, extent.stretch]
+        point = stretch[(extent.steps - 1) % CLOSE_UP]
         point.seq, point.ts, point.price, point.direction = step.seq, step.ts, step.price, step.direction
+        if extent.steps % CLOSE_UP == 0 and (interest := _interest(stretch)) >= extent.interest:
+            extent.stretch, extent.interest = 1 - extent.stretch, interest
+
+
+@inline
+def _interest(stretch: Array) -> int:
+    """Calls count for more than moves, and a few of each are enough."""
+    calls = moves = 0
+    for i in range(1, CLOSE_UP):
+        calls += stretch[i].direction != 0
+        moves += stretch[i].price != stretch[i - 1].price
+    return min(calls, ENOUGH) * (ENOUGH + 1) + min(moves, ENOUGH)
 
 
 @inline
