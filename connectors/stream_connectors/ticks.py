@@ -1,6 +1,7 @@
 """The one record type in which ticks travel from any source to the engine."""
 
 import hashlib
+import re
 import struct
 import unicodedata
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ FIELDS = ("ts", "symbol", "price", "size", "side", "bid", "ask", "bid_size", "as
 BLANKS = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "--", "\\n"))
 NO_PRICE = "no positive price, bid or ask"
 
+_NOT_TEXT = re.compile("[\0\ufffd\ud800-\udfff]").search
 _SIDES = {
     **dict.fromkeys(("0", "0.0", "n", "unknown", *BLANKS), 0),
     **dict.fromkeys(("1", "+1", "1.0", "buy", "b", "buyer", "bought"), BUY),
@@ -77,7 +79,7 @@ def symbol_name(given: object) -> str:
     name = str(given).strip()
     if len(name) > MAX_SYMBOL_LENGTH:
         raise InputError(f"symbol {quoted(name)} is longer than {MAX_SYMBOL_LENGTH} characters")
-    if any(letter in "\0\ufffd" or "\ud800" <= letter <= "\udfff" for letter in name):
+    if _NOT_TEXT(name):
         raise InputError(f"symbol {quoted(name)} is not valid Unicode text")
     return unicodedata.normalize("NFC", name)
 
