@@ -19,9 +19,10 @@ from stream_engine.extra import Classifier, Extra
 from stream_engine.kernel import Array
 from stream_engine.market.bars import NOBODY, Bars
 from stream_engine.market.features import Features
+from stream_engine.market.moves import Moves
 from stream_engine.market.outcomes import Outcomes
 from stream_engine.models.neighbours.model import Neighbours
-from stream_engine.models.network.model import Network
+from stream_engine.models.network.model import Network, near_horizon
 from stream_engine.models.receptors.model import Receptors
 from stream_engine.signals import PUBLISHED_FIELDS, Signal, SignalBatch, make_signal
 from stream_engine.snapshot import Snapshot, by_field
@@ -50,12 +51,19 @@ class Engine:
         self._slots: dict[str, int] = {}
 
         self.bars = Bars(config)
-        self.receptors, self.network, self.neighbours = Receptors(config), Network(config), Neighbours(config)
+        self.receptors, self.network, self.neighbours = (
+            Receptors(config),
+            Network(config, config.horizon),
+            Neighbours(config),
+        )
         self.mixer, self.gate, self.scorekeeper = Mixer(config), Gate(config), Scorekeeper(config)
         self.extra = None if extra is None else Extra(extra, self.symbols)
+        near = near_horizon(config.horizon)
         stages: dict[str, Stage[Any]] = {
-            "outcomes": Outcomes(config),
-            "features": Features(config),
+            "moves": Moves(config),
+            "features": Features(),
+            **({"near_outcomes": Outcomes(near), "near_network": Network(config, near)} if near else {}),
+            "outcomes": Outcomes(config.horizon),
             "receptors": self.receptors,
             "network": self.network,
             "neighbours": self.neighbours,
@@ -203,7 +211,7 @@ class Engine:
         }
 
     def _slots_of(self, ticks: TickBatch) -> Array:
-        """Slots for a batch's symbols. New ones get theirs in order of first tick, however batches are cut."""
+        """New symbols get their slots in order of first tick, however batches are cut."""
         slots = np.array([self._slots.get(symbol, NOBODY) for symbol in ticks.symbols], np.int64)
         if NOBODY in slots:
             named = ticks.rows["symbol"]

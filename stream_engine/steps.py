@@ -28,14 +28,18 @@ STEP = np.dtype(
         ("trade_price", "f8"),  # the step's last trade; NaN if it had none
         ("side", "i1"),  # the takers', on balance
         ("members", "i1"),  # of the symbol's basket, itself included
-        # Outcomes: what the step `horizon` steps ago turned out to be.
-        ("teaches", "?"),  # false while there is none, or a pause, split or absurd print lies between
-        ("outcome", "i1"),  # 1 up, -1 down, 0 level
-        ("outcome_bps", "f4"),
-        ("move", "f8"),  # log return since the last step; 0 for a pause, split or absurd print
+        # Moves. A pause, a split or an absurd print is a break.
+        ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level
-        ("gap", "f8"),  # time since the last step, as a multiple of the symbol's usual spacing
         ("volatility", "f8"),  # running root mean square of `move`; 0 until the price has moved
+        ("gap", "f8"),  # time since the last step, as a multiple of the symbol's usual spacing
+        ("unbroken", "i8"),  # steps since the last break
+        # Outcomes: what the step `horizon` steps ago turned out to be.
+        ("teaches", "?"),  # false while there is none, or a break lies between
+        ("outcome", "i1"),  # 1 up, -1 down, 0 level or not teaching
+        ("outcome_bps", "f4"),
+        ("head_start", "f4"),  # log odds of up from a shorter horizon, which the network corrects
+        ("past_head_start", "f4"),
         # Models: each one's p_up, NaN where it abstains.
         *[(f"p_{name}", "f8") for name in OPINIONS],
         # Decision.
@@ -68,5 +72,5 @@ def blank_steps(count: int, basket_width: int = 1) -> Steps:
 
 
 def outcome_weight(horizon: int) -> float:
-    """An outcome's worth in samples. Overlap makes that 1/horizon for slow features, and more for quick ones."""
+    """An outcome in samples. Overlap makes it 1/horizon for slow features, and more for quick ones."""
     return float(horizon**-0.85)

@@ -17,10 +17,10 @@ from stream_engine.steps import OPINIONS, Steps, outcome_weight
 
 NETWORK = OPINIONS.index("network")
 COIN, ALONE, STACK = range(3)
-FIRST_TRUST = (0.7, 0.15, 0.15)
+FIRST_TRUST = (0.66, 0.17, 0.17)
 SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
-STACK_START, STACK_VARIANCE = (0.2, 0.8, 0.2, 0.2), 0.1
-STACK_DRIFT = 1e-4  # variance a sample
+STACK_START, STACK_VARIANCE = (0.0, 1.0, 0.0, 0.0), (0.04, 0.2, 0.04, 0.1)  # in the order of OPINIONS
+STACK_DRIFT = 1e-3  # of that variance, a sample
 SUREST = 7.0  # log odds
 
 FORECAST = np.dtype([("log_odds", "f8", len(OPINIONS)), ("chances", "f8", len(FIRST_TRUST))])
@@ -47,7 +47,7 @@ class Mixer(Stage[MixerState]):
         blank = MixerState(
             np.zeros(config.horizon, FORECAST),
             np.array(STACK_START),
-            np.eye(count) * STACK_VARIANCE,
+            np.diag(STACK_VARIANCE),
             np.array(FIRST_TRUST),
             np.zeros(count),
             np.full(count, np.nan),
@@ -110,8 +110,8 @@ def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float) -> None:
     chance = sigmoid(dot(fit.weights, log_odds))
     observe(fit, log_odds, weight * max(chance * (1 - chance), 0.02), weight * (went_up - chance))
     for j in range(len(log_odds)):
-        if fit.covariance[j, j] < STACK_VARIANCE:
-            fit.covariance[j, j] += weight * STACK_DRIFT
+        if fit.covariance[j, j] < STACK_VARIANCE[j]:
+            fit.covariance[j, j] += weight * STACK_DRIFT * STACK_VARIANCE[j]
 
 
 @inline

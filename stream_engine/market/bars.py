@@ -133,7 +133,7 @@ def _close(state: BarState, slot: int, step: Record, returns: Array) -> None:
     step.volume = bar.volume
     step.trade_price = bar.trade_price if bar.trade_price > 0 else np.nan
     step.side = (bar.net_buys > 0) - (bar.net_buys < 0)
-    step.p_extra = np.nan
+    step.head_start, step.p_extra = 0.0, np.nan  # their stages are not always there
     bar.ticks, bar.volume, bar.trade_price, bar.net_buys = 0, 0.0, 0.0, 0
 
     now, before = state.basket_now[slot], state.basket_before[slot]

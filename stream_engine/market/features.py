@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.config.engine import Config
 from stream_engine.kernel import Array, Record, inline, kernel
 from stream_engine.maths import balance, follow, settling_rate, sign
 from stream_engine.stage import Stage
@@ -48,17 +47,15 @@ WINDOW = np.dtype(
 
 class FeatureState(NamedTuple):
     window: Array
-    past: Array  # ring of the last `horizon` steps' features
 
 
 class Features(Stage[FeatureState]):
-    def __init__(self, config: Config) -> None:
-        blank = FeatureState(np.zeros((), WINDOW), np.zeros((config.horizon, FEATURE_COUNT), np.float32))
-        super().__init__(_advance, blank, config.horizon)
+    def __init__(self) -> None:
+        super().__init__(_advance, FeatureState(np.zeros((), WINDOW)), None)
 
 
 @kernel
-def _advance(steps: Steps, state: FeatureState, horizon: int) -> None:
+def _advance(steps: Steps, state: FeatureState, _: None) -> None:
     for i in range(len(steps.rows)):
         step, features = steps.rows[i], steps.features[i]
         window = state.window[step.slot]
@@ -69,10 +66,6 @@ def _advance(steps: Steps, state: FeatureState, horizon: int) -> None:
         _trades(window, step, features)
         _quotes(window, step, features)
         features[CONSTANT] = 0.3  # small, so that its weight is shrunk more: drift is hard to prove
-        past = state.past[step.slot, step.seq % horizon]
-        for j in range(FEATURE_COUNT):
-            steps.past_features[i, j] = past[j]
-            past[j] = features[j]
 
 
 @inline

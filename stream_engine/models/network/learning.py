@@ -99,13 +99,15 @@ def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Ar
 
 
 @inline
-def learn(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array, target: float) -> None:
+def learn(
+    state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array, target: float, head_start: float
+) -> None:
     counts = state.counts[slot]
     fit = Fit(state.weights[slot], state.covariance[slot], settings.gain)
     fitted = output(state, slot, settings, inputs)
     weight, error = settings.sample_weight, target - fitted
     if settings.logistic:  # least squares on the tangent at the present forecast: a Newton step
-        chance = sigmoid(fitted)
+        chance = sigmoid(head_start + fitted)
         curvature = max(chance * (1 - chance), LEAST_CURVATURE)
         weight, error = weight * curvature, (target - chance) / curvature
     observe(fit, settings.terms, weight, weight * error)

@@ -20,13 +20,23 @@ from stream_engine.stage import Stage
 from stream_engine.steps import FEATURE_COUNT, Steps, outcome_weight
 
 DIMENSIONS = 2  # the nodes see only the last two returns: Gaussians blur in many dimensions
+CARRY = 1.25  # some of an edge outlasts the shorter horizon
+LONG_HORIZON = 20
+
+
+def near_horizon(horizon: int) -> int | None:
+    """A long horizon has few outcomes that do not overlap, so a second network learns from a shorter one."""
+    return round(horizon**0.5) if horizon >= LONG_HORIZON else None
 
 
 class Network(Stage[NetworkState]):
-    def __init__(self, config: Config) -> None:
+    """Forecasts `horizon` steps ahead, and hands that on as a head start for the engine's own horizon."""
+
+    def __init__(self, config: Config, horizon: int) -> None:
         blank = blank_network(config.network, DIMENSIONS, FEATURE_COUNT)
-        weight = outcome_weight(config.horizon)
-        super().__init__(_advance, blank, network_settings(config.network, len(blank.weights), weight, True))
+        learning = network_settings(config.network, len(blank.weights), outcome_weight(horizon), True)
+        # An edge that is spent early is diluted by the later noise, which grows as the root of time.
+        super().__init__(_advance, blank, (learning, CARRY * (horizon / config.horizon) ** 0.5))
 
     def size(self, slot: int) -> int:
         return int(np.count_nonzero(self.state.widths[slot]))
@@ -46,9 +56,18 @@ class Network(Stage[NetworkState]):
 
 
 @kernel
-def _advance(steps: Steps, state: NetworkState, settings: NetworkSettings) -> None:
+def _advance(steps: Steps, state: NetworkState, settings: tuple[NetworkSettings, float]) -> None:
+    learning, carry = settings
     for i in range(len(steps.rows)):
         step = steps.rows[i]
         if step.outcome:
-            learn(state, step.slot, settings, steps.past_features[i], (step.outcome + 1) / 2)
-        step.p_network = sigmoid(output(state, step.slot, settings, steps.features[i]))
+            learn(
+                state,
+                step.slot,
+                learning,
+                steps.past_features[i],
+                (step.outcome + 1) / 2,
+                step.past_head_start,
+            )
+        log_odds = step.head_start + output(state, step.slot, learning, steps.features[i])
+        step.p_network, step.head_start = sigmoid(log_odds), carry * log_odds

@@ -1,0 +1,125 @@
+"""Each step's move and volatility.
+
+Pauses, splits and absurd prints are cut out here, so that no model learns from one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_engine.config.engine import Config
+from stream_engine.kernel import Array, Record, inline, kernel
+from stream_engine.maths import clip, follow, settling_rate
+from stream_engine.stage import Stage
+from stream_engine.steps import LEVEL, Steps
+
+MEMORY = 256.0  # steps over which sizes of moves are averaged
+SPACING_MEMORY = 1024.0
+PAUSE_SPACINGS, SHORTEST_PAUSE = 50.0, 60e9
+JUMP_MOVES, SMALLEST_JUMP, FIRST_JUMP = 20.0, 0.002, 0.25
+LARGEST_RETURN = 8.0  # in volatilities
+
+PATH = np.dtype(
+    [
+        ("price", "f8"),
+        ("price_before_jump", "f8"),  # 0 unless the last step jumped
+        ("clock", "i8"),
+        ("unbroken_since", "i8"),
+        ("spacing", "f8"),
+        ("spacings", "i8"),
+        ("moves", "i8"),
+        ("usual_move", "f8"),  # this and the next: of moves that are not level
+        ("square_move", "f8"),
+        ("moving_share", "f8"),
+    ],
+    align=True,
+)
+
+
+class MoveState(NamedTuple):
+    path: Array
+    basket_variance: Array
+
+
+class Moves(Stage[MoveState]):
+    def __init__(self, config: Config) -> None:
+        blank = MoveState(np.zeros((), PATH), np.zeros(config.basket_width))
+        super().__init__(_advance, blank, None)
+
+
+@kernel
+def _advance(steps: Steps, state: MoveState, _: None) -> None:
+    for i in range(len(steps.rows)):
+        step = steps.rows[i]
+        path = state.path[step.slot]
+        if step.seq == 1:
+            path.price, path.clock, path.unbroken_since = step.price, step.ts, 1
+        paused = _has_paused(path, step)
+        step.move = _guarded_move(path, step, paused)
+        step.usual_move, step.volatility = path.usual_move, _volatility(path, step)
+        step.unbroken = step.seq - path.unbroken_since
+
+        returns = steps.returns[i]
+        returns[0] = clip(step.move / step.volatility, LARGEST_RETURN) if step.move else 0.0
+        for j in range(1, step.members):
+            returns[j] = _scaled(state.basket_variance[step.slot], j, 0.0 if paused else returns[j], step.seq)
+
+
+@inline
+def _has_paused(path: Record, step: Record) -> bool:
+    gap = max(float(step.ts) - float(path.clock), 0.0)
+    path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later pause
+    longest = max(PAUSE_SPACINGS * path.spacing, SHORTEST_PAUSE) if path.spacing > 1 else np.inf
+    if gap or path.spacings:
+        path.spacings += 1
+        path.spacing = follow(path.spacing, min(gap, longest), settling_rate(path.spacings, SPACING_MEMORY))
+    step.gap = min(gap / path.spacing, 1e3) if gap else 0.0
+    return bool(gap > longest)
+
+
+@inline
+def _guarded_move(path: Record, step: Record, paused: bool) -> float:
+    """The log return, or 0 for a jump. If the next price undoes a jump, that was a bad print."""
+    limit = max(JUMP_MOVES * path.usual_move, SMALLEST_JUMP if path.moves >= 8 else FIRST_JUMP)
+    move = _log_return(path.price, step.price)
+    if path.price_before_jump:
+        around = _log_return(path.price_before_jump, step.price)
+        if abs(around) < abs(move):
+            move, path.unbroken_since = around, step.seq
+    jumped = abs(move) > limit
+    path.price_before_jump = path.price if jumped else 0.0
+    path.price = step.price
+    if move and not paused:  # jumps count too, so that a lasting rise in volatility becomes usual
+        path.usual_move = follow(
+            path.usual_move, min(abs(move), limit), settling_rate(path.moves + 1, MEMORY)
+        )
+    if jumped or paused:
+        path.unbroken_since = step.seq
+        return 0.0
+    return move
+
+
+@inline
+def _log_return(before: float, after: float) -> float:
+    return float(np.log(after / before)) if abs(after - before) >= LEVEL * before else 0.0
+
+
+@inline
+def _volatility(path: Record, step: Record) -> float:
+    """The size of moves and their frequency are averaged apart, so that a long flat spell forgets neither."""
+    if step.move:
+        path.moves += 1
+        path.square_move = follow(path.square_move, step.move**2, settling_rate(path.moves, MEMORY))
+    path.moving_share = follow(path.moving_share, step.move != 0, settling_rate(step.seq, 4 * MEMORY))
+    return float(np.sqrt(path.square_move * max(path.moving_share, 1e-3)))
+
+
+@inline
+def _scaled(variances: Array, member: int, move: float, seq: int) -> float:
+    """Another member's return in its own volatilities. The clip keeps an absurd print out of them."""
+    if abs(move) < LEVEL:
+        move = 0.0
+    elif variances[member] > LEVEL**2:
+        move = clip(move, JUMP_MOVES * np.sqrt(variances[member]))
+    variances[member] = follow(variances[member], move**2, settling_rate(seq, 4 * MEMORY))
+    return clip(move / np.sqrt(variances[member]), LARGEST_RETURN)
