@@ -44,15 +44,16 @@ def put(bank: Array, column: int, sequence: Array, length: int) -> None:
 @inline
 def warp(sequence: Array, length: int, bank: Array, table: Array) -> None:
     """Fills table[i, j] with the least cost of aligning the newest i segments with each shape's newest j."""
-    for i in range(length):
-        slope, duration = sequence[i, 0], sequence[i, 1]
-        for j in range(len(bank) // 2):
-            slopes, durations = bank[2 * j], bank[2 * j + 1]
-            diagonal, above, left, cell = table[i, j], table[i, j + 1], table[i + 1, j], table[i + 1, j + 1]
-            for shape in range(len(slopes)):
-                # The casts keep the arithmetic in 16 bits, which numba would widen to 64.
-                cost = abs(np.int16(slope - slopes[shape])) + abs(np.int16(duration - durations[shape]))
-                cell[shape] = cost + min(diagonal[shape], above[shape], left[shape])
+    longest = len(bank) // 2
+    # One loop over cells: given two, LLVM checks whole rows for overlap, finds some, and will not vectorise.
+    for cell in range(length * longest):
+        i, j = divmod(cell, longest)
+        slope, duration, slopes, durations = sequence[i, 0], sequence[i, 1], bank[2 * j], bank[2 * j + 1]
+        diagonal, above, left, costs = table[i, j], table[i, j + 1], table[i + 1, j], table[i + 1, j + 1]
+        for shape in range(len(slopes)):
+            # The casts keep the arithmetic in 16 bits, which numba would widen to 64.
+            cost = abs(np.int16(slope - slopes[shape])) + abs(np.int16(duration - durations[shape]))
+            costs[shape] = cost + min(diagonal[shape], above[shape], left[shape])
 
 
 @inline
