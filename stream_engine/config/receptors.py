@@ -37,7 +37,7 @@ class AlphabetConfig(Section, frozen=True, kw_only=True):
 
 
 class ReceptorConfig(AlphabetConfig, frozen=True, kw_only=True):
-    tolerance: Annotated[float, Meta(gt=0, le=100)] = 3.0  # of a segment, in units of the price's roughness
+    tolerance: Annotated[float, Meta(gt=0, le=100)] = 1.0  # more makes longer segments
     window: Annotated[int, Meta(ge=1, le=100_000)] = 32  # steps in a histogram; the horizon if that is more
     histograms: Annotated[int, Meta(ge=16, le=16_384)] = 512
     k: Annotated[int, Meta(ge=1, le=16_384)] = 48

@@ -20,7 +20,7 @@ from stream_engine.models.receptors.alphabet import (
 )
 from stream_engine.models.receptors.dtw import shape_in
 from stream_engine.models.receptors.histograms import Memory, blank_memory, erase, inverse_norm, store, vote
-from stream_engine.models.receptors.segments import SEGMENTER, close, extend, unscaled
+from stream_engine.models.receptors.segments import SEGMENTER, close, extend, tolerance_for, unscaled
 from stream_engine.stage import Stage
 from stream_engine.steps import Steps
 
@@ -71,6 +71,7 @@ class Settings(NamedTuple):
 class Receptors(Stage[State]):
     def __init__(self, config: Config) -> None:
         own = config.receptors
+        window = max(own.window, config.horizon)
         clock = np.zeros((), CLOCK)
         clock["p_up"] = math.nan
         blank = State(
@@ -83,9 +84,9 @@ class Receptors(Stage[State]):
         )
         settings = Settings(
             rules_of(own),
-            float(own.tolerance),
+            own.tolerance * tolerance_for(window),
             config.horizon,
-            math.ceil(max(own.window, config.horizon) / _PARTS),
+            math.ceil(window / _PARTS),
             own.k,
             np.zeros(own.capacity, np.int32),
             np.zeros(own.histograms, np.int32),

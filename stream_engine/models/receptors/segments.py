@@ -31,6 +31,11 @@ SEGMENTER = np.dtype(
 )
 
 
+def tolerance_for(window: int) -> float:
+    """In roughnesses. A random walk's segments lengthen with its square, so a window holds several."""
+    return min(math.sqrt(window / 32), 3.0)
+
+
 @inline
 def extend(segmenter: Record, move: float, tolerance: float) -> int:
     """Takes a step. Returns the duration of the segment that this shows to have ended, or 0."""
