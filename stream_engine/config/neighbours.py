@@ -19,10 +19,10 @@ class NeighbourConfig(Section, frozen=True, kw_only=True):
     selector: Selector = "nearest"
     capacity: Annotated[int, Meta(ge=16, le=16_384)] = 1024  # stored windows
     windows: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_WINDOW)], ...], _Several] = (1, 2, 4)
-    shrinkage: Annotated[float, Meta(gt=0, le=10_000)] = 4.0  # coin tosses added to each selection
+    shrinkage: Annotated[float, Meta(gt=0, le=10_000)] = 8.0  # coin tosses added to each selection
 
     # The neighbourhood sizes of nearest, kernel, correlation and histogram.
-    k: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], _Several] = (16, 128)
+    k: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], _Several] = (32, 256)
     radius: Annotated[tuple[Annotated[float, Meta(ge=0, le=2)], ...], _Several] = (0.1, 0.3)
     rho: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], _Several] = (0.5, 0.9)
     cells: Annotated[tuple[Literal[2, 4, 8, 16, 32], ...], _Several] = (2, 8)

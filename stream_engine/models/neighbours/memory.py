@@ -1,182 +1,169 @@
-"""The stored windows, and the experts that poll them. The engine's stage and the estimator share this."""
+"""Asks the stored windows about a new one, and stores it once its outcome is known.
 
-import math
+A window and its mirror image are stored alike: signs are flipped so that the newest move is up. The
+engine's stage and the river estimator both work through `ask` and `teach`.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_engine.config.neighbours import NeighbourConfig
 from stream_engine.kernel import Array, inline
-from stream_engine.models.neighbours.distances import (
-    CORRELATION,
-    HISTOGRAM,
+from stream_engine.models.neighbours.blend import (
+    ALIKE,
+    MIRRORED,
+    PANEL,
+    Learning,
+    blend,
+    build_learning,
+    learn,
+)
+from stream_engine.models.neighbours.selectors import (
     KERNEL,
+    LADDER,
+    LEVEL_GRADE,
     NEAREST,
-    SELECTORS,
-    add_cell_gaps,
-    add_moments,
-    add_squared_gaps,
-    clear,
-    correlate,
+    OUT_OF_REACH,
+    Search,
+    build_search,
+    lowest_rung,
+    measure,
+    tally,
+    top_grade,
 )
 
-FARTHEST = np.iinfo(np.int16).max
-FINEST_GRADE = 63
-CORRELATION_UNIT = 8192  # the distance between a correlation of 1 and one of 0
-
-# The squared radii that `nearest` chooses from, each about twice the last.
-LADDER = np.array([0, *(2**rung for rung in range(15)), FARTHEST], np.int16)
-
-
-class Search(NamedTuple):
-    selector: int
-    lengths: Array  # of the windows, rising
-    sizes: Array  # of the neighbourhoods, tightest first
-    shrinkage: float
-    distances: Array  # scratch from here on
-    moments: Array
-    correlations: Array
+STATUS = np.dtype(
+    [
+        ("asked", "i8"),  # windows so far, which is the present one's number
+        ("last_stored", "i8"),  # a window's number
+        ("written", "i8"),  # windows stored so far, the overwritten ones included
+        ("members", "i8"),
+        ("bound", "i8"),  # on `distances`, of the widest selection
+        ("p_up", "f8"),
+    ]
+)
+ASKED = np.dtype([("ts", "i8"), ("sign", "i8")])
 
 
-def build_search(config: NeighbourConfig) -> Search:
-    sizes = {
-        "histogram": sorted({2 * (FINEST_GRADE + 1) // cells - 1 for cells in config.cells}),
-        "kernel": sorted(set(config.radius)),
-        "nearest": sorted(set(config.k)),
-        "correlation": sorted({round((1 - rho) * CORRELATION_UNIT) for rho in config.rho}),
-    }
-    return Search(
-        selector=SELECTORS.index(config.selector),
-        lengths=np.unique(config.windows),
-        sizes=np.array(sizes[config.selector], np.float64),
-        shrinkage=float(config.shrinkage),
+class Memory(NamedTuple):
+    status: Array
+    window: Array  # the present one's grades, newest first, a basket's members side by side
+    step_windows: Array  # ring: the window's number at each of the last `horizon` steps
+    # Rings of the windows whose outcomes may be yet to come, by number.
+    asked: Array
+    asked_windows: Array
+    asked_votes: Array
+    # Rings of the stored windows.
+    columns: Array
+    outcomes: Array  # one row for each panel
+    times: Array
+    distances: Array  # from the present window, at its full length
+    # The experts.
+    rungs: Array
+    weights: Array
+    panels: Array
+
+
+class Settings(NamedTuple):
+    search: Search
+    learning: Learning
+    top_grades: Array  # by number of members
+
+
+def build_memory(
+    config: NeighbourConfig, lengths: tuple[int, ...], horizon: int, basket_width: int
+) -> tuple[Memory, Settings]:
+    """One symbol's blank memory, and its settings."""
+    search = build_search(config, lengths)
+    entries, experts = max(lengths) * basket_width, len(search.lengths) * len(search.sizes)
+    status = np.zeros((), STATUS)
+    status["members"], status["p_up"] = 1, np.nan
+    blank = Memory(
+        status=status,
+        window=np.zeros(entries, np.int8),
+        step_windows=np.zeros(horizon, np.int64),
+        asked=np.zeros(horizon, ASKED),
+        asked_windows=np.zeros((horizon, entries), np.int8),
+        asked_votes=np.zeros((horizon, 2, experts + 1), np.float32),
+        columns=np.zeros((entries, config.capacity), np.int8),
+        outcomes=np.zeros((2, config.capacity), np.int16),
+        times=np.zeros(config.capacity, np.int64),
         distances=np.zeros(config.capacity, np.int16),
-        moments=np.zeros((3, config.capacity), np.float32),
-        correlations=np.zeros(config.capacity, np.float32),
+        rungs=np.zeros(experts, np.int8),
+        weights=np.full((2, experts), 1 / experts),
+        panels=np.zeros(2, PANEL),
     )
+    top_grades = np.array([top_grade(search, max(members, 1)) for members in range(basket_width + 1)])
+    return blank, Settings(search, build_learning(horizon), top_grades)
 
 
 @inline
-def top_grade(search: Search, members: int) -> int:
-    """The grade of the largest return: as fine as lets a whole window's distance fit in 16 bits."""
-    if search.selector in (HISTOGRAM, CORRELATION):
-        return FINEST_GRADE
-    return min(FINEST_GRADE, int(math.sqrt(FARTHEST / (search.lengths[-1] * members)) / 2))
+def ask(memory: Memory, slot: int, ts: int, settings: Settings) -> None:
+    """Sets the status's `p_up` for the present window: NaN if no expert selects anything."""
+    status = memory.status[slot]
+    status.asked += 1
+    turn = status.asked % memory.asked.shape[1]
+    asked, votes = memory.asked[slot, turn], memory.asked_votes[slot, turn]
+    query = memory.asked_windows[slot, turn]
+    asked.ts, asked.sign = ts, _turn_upward(memory.window[slot], query)
+    selected = _poll(memory, slot, query, asked.sign, votes, settings)
+    expected = blend(votes, memory.weights[slot], memory.panels[slot])
+    status.p_up = 0.5 + 0.5 * expected if selected else np.nan
 
 
 @inline
-def grade(value: float, top: int) -> int:
-    """A return, in volatilities, squashed to x / (1 + |x|) and rounded away from zero to `top` grades."""
-    size = math.ceil(top * (1.0 - 1.0 / (1.0 + abs(value))))
-    return size if value > 0 else -size
-
-
-@inline
-def measure(search: Search, columns: Array, query: Array, start: int, stop: int, count: int) -> None:
-    """Takes `search.distances` from the windows' first `start` entries to their first `stop`."""
-    distances = search.distances
-    if search.selector == CORRELATION:
-        if start == 0:
-            for row in range(3):
-                clear(search.moments[row], count)
-        for j in range(start, stop):
-            add_moments(search.moments, columns[j], columns[0], query[j] - query[0], count)
-        correlations = search.correlations
-        correlate(correlations, search.moments, query, stop, count)
-        for i in range(count):
-            distance = (np.float32(1) - correlations[i]) * np.float32(CORRELATION_UNIT) + np.float32(0.5)
-            distances[i] = np.int32(distance if distance < np.float32(FARTHEST) else np.float32(FARTHEST))
+def teach(memory: Memory, slot: int, number: int, outcome: int, settings: Settings) -> None:
+    """Takes an outcome, 1 or -1, of a window that was asked about. Only its first is stored with it."""
+    status = memory.status[slot]
+    turn = number % memory.asked.shape[1]
+    learn(
+        memory.asked_votes[slot, turn], memory.weights[slot], memory.panels[slot], outcome, settings.learning
+    )
+    if number <= status.last_stored:
         return
-    if start == 0:
-        clear(distances, count)
-    for j in range(start, stop):
-        if search.selector == HISTOGRAM:
-            add_cell_gaps(distances, columns[j], query[j], count)
-        else:
-            add_squared_gaps(distances, columns[j], query[j], count)
+    place = status.written % memory.times.shape[1]
+    for j in range(memory.columns.shape[1]):
+        memory.columns[slot, j, place] = memory.asked_windows[slot, turn, j]
+    memory.outcomes[slot, MIRRORED, place] = outcome * memory.asked[slot, turn].sign
+    memory.outcomes[slot, ALIKE, place] = outcome
+    memory.times[slot, place] = memory.asked[slot, turn].ts
+    memory.distances[slot, place] = OUT_OF_REACH  # it had no say in the present forecast
+    status.last_stored = number
+    status.written += 1
 
 
 @inline
-def count_within(distances: Array, limit: int, count: int) -> int:
-    inside, bound = np.int16(0), np.int16(limit)
-    for i in range(count):
-        inside = np.int16(inside + (distances[i] <= bound))
-    return int(inside)
+def _turn_upward(window: Array, query: Array) -> int:
+    newest = 0
+    while newest < len(window) - 1 and window[newest] == 0:
+        newest += 1
+    sign = 1 - 2 * (window[newest] < 0)
+    for j in range(len(window)):
+        query[j] = LEVEL_GRADE + sign * window[j]
+    return int(sign)
 
 
 @inline
-def sum_within(distances: Array, outcomes: Array, limit: int, count: int) -> int:
-    total, bound = np.int16(0), np.int16(limit)
-    for i in range(count):
-        total = np.int16(total + outcomes[i] * (distances[i] <= bound))
-    return int(total)
-
-
-@inline
-def lowest_rung(distances: Array, wanted: int, rung: int, count: int) -> tuple[int, int]:
-    """The smallest ball that holds `wanted` windows, and how many it holds. `rung` is a first guess."""
-    inside = count_within(distances, LADDER[rung], count)
-    if inside < wanted:
-        while inside < wanted:
-            rung += 1
-            inside = count_within(distances, LADDER[rung], count)
-        return rung, inside
-    while rung > 0:
-        fewer = count_within(distances, LADDER[rung - 1], count)
-        if fewer < wanted:
-            break
-        rung, inside = rung - 1, fewer
-    return rung, inside
-
-
-@inline
-def poll(
-    search: Search,
-    columns: Array,
-    outcomes: Array,
-    count: int,
-    query: Array,
-    members: int,
-    rungs: Array,
-    votes: Array,
-) -> None:
-    """Each expert's vote: the shrunk mean outcome of the windows that it selects."""
-    expert = start = 0
+def _poll(memory: Memory, slot: int, query: Array, sign: int, votes: Array, settings: Settings) -> int:
+    """Each expert votes the shrunk mean outcome of its selection. Gives the selections' total size."""
+    search, status, rungs = settings.search, memory.status[slot], memory.rungs[slot]
+    distances = memory.distances[slot][: status.written]
+    expert, selected, entries = 0, 0, np.intp(0)  # a literal 0 would compile `measure` twice
     for length in search.lengths:
-        stop = length * members
-        measure(search, columns, query, start, stop, count)
-        start = stop
+        measure(search, distances, memory.columns[slot], query[: length * status.members], entries)
+        entries = length * status.members
         for size in search.sizes:
             if search.selector == NEAREST:
-                rungs[expert], inside = lowest_rung(
-                    search.distances, min(int(size), count), rungs[expert], count
-                )
-                limit = LADDER[rungs[expert]]
+                rungs[expert] = lowest_rung(distances, min(int(size), len(distances)), rungs[expert])
+                status.bound = LADDER[rungs[expert]]
+            elif search.selector == KERNEL:
+                status.bound = entries * (size * settings.top_grades[status.members]) ** 2 + 1
             else:
-                limit = int(
-                    size**2 * top_grade(search, members) ** 2 * stop if search.selector == KERNEL else size
-                )
-                inside = count_within(search.distances, limit, count)
-            votes[expert] = sum_within(search.distances, outcomes, limit, count) / (inside + search.shrinkage)
+                status.bound = size
+            count, mirrored, alike = tally(distances, status.bound, memory.outcomes[slot])
+            share = 1 / (count + search.shrinkage)
+            votes[MIRRORED, expert], votes[ALIKE, expert] = sign * mirrored * share, alike * share
+            selected += count
             expert += 1
-
-
-@inline
-def blend(weights: Array, votes: Array) -> float:
-    """The experts' weighted vote, from -1 to 1. The last weight is a coin's, which votes 0."""
-    total = 0.0
-    for expert in range(len(votes)):
-        total += weights[expert] * votes[expert]
-    return total
-
-
-@inline
-def reweigh(weights: Array, votes: Array, outcome: int, rate: float) -> None:
-    """One step of exponentiated gradient on the blend's squared error. The weights keep their sum."""
-    blended = blend(weights, votes)
-    push = rate * (outcome - blended)
-    floor = rate * 1e-3
-    for expert in range(len(weights)):
-        vote = votes[expert] if expert < len(votes) else 0.0
-        weight = weights[expert] * (1.0 + push * (vote - blended))
-        weights[expert] = weight + floor * (1.0 / len(weights) - weight)
+    return selected

@@ -1,129 +1,90 @@
 """The engine's window-matching stage."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.models.neighbours.memory import (
-    Search,
-    blend,
-    build_search,
-    grade,
-    poll,
-    reweigh,
-    top_grade,
-)
+from stream_engine.kernel import Array, inline, kernel
+from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
+from stream_engine.models.neighbours.selectors import CORRELATION, LEVEL_GRADE, UNCORRELATED, grade
+from stream_engine.signals import iso_time
 from stream_engine.stage import Stage
 from stream_engine.steps import Steps
 
-RATE = 0.05
+MATCHES_SHOWN = 10
 
 
-class State(NamedTuple):
-    window: Array  # graded returns, newest first, a basket's members side by side
-    votes: Array  # the experts', on that window
-    weights: Array
-    rungs: Array
-    waiting_windows: Array  # of the last `horizon` steps, whose outcomes are to come
-    waiting_votes: Array
-    waiting_times: Array
-    columns: Array  # stored windows, entry × window
-    outcomes: Array
-    times: Array
-    written: Array  # windows stored so far, the overwritten ones included
-    last_stored: Array  # seq
+class Neighbours(Stage[Memory]):
+    """Forecasts from what followed the stored windows that look like the last few moves."""
+
+    def __init__(self, config: Config) -> None:
+        own = config.neighbours
+        blank, settings = build_memory(own, own.windows, config.horizon, config.basket_width)
+        blank.status["last_stored"] = max(own.windows) - 1  # the first windows are not full yet
+        super().__init__(_advance, blank, settings)
+
+    def explain(self, slot: int) -> dict[str, Any]:
+        """The closest of the full-length windows that were selected for the latest forecast."""
+        memory = Memory(*(part[slot] for part in self.state))
+        distances = memory.distances[: memory.status["written"]]
+        selected = np.flatnonzero(distances < memory.status["bound"])
+        closest = selected[np.lexsort((-memory.times[selected], distances[selected]))]
+        return {
+            "stored": len(distances),
+            "matches": [self._describe(memory, place) for place in closest[:MATCHES_SHOWN]],
+        }
+
+    def _describe(self, memory: Memory, place: int) -> dict[str, Any]:
+        search, members = self.settings.search, int(memory.status["members"])
+        top, entries = self.settings.top_grades[members], search.lengths[-1] * members
+        present = memory.status["asked"] % len(memory.asked)
+        grades = memory.columns[:entries, place].astype(int) - LEVEL_GRADE
+        gaps = grades + LEVEL_GRADE - memory.asked_windows[present, :entries]
+        by_correlation = memory.distances[place] / UNCORRELATED
+        distance = by_correlation if search.selector == CORRELATION else np.sqrt(np.mean(gaps**2)) / top
+
+        mirrored_outcome, outcome = memory.outcomes[:, place].tolist()
+        sign = mirrored_outcome * outcome
+        squashed = (sign * grades - np.sign(sign * grades) / 2) / top  # the middle of each grade
+        returns = (squashed / (1 - abs(squashed))).round(2).reshape(-1, members)[::-1]
+        return {
+            "ts": iso_time(int(memory.times[place])),
+            "distance": round(float(distance), 4),
+            "outcome": outcome,
+            "window": (returns if members > 1 else returns[:, 0]).tolist(),
+            "mirrored": bool(sign != memory.asked[present]["sign"]),
+        }
 
 
-class Settings(NamedTuple):
-    search: Search
-    spacing: int
-    rate: float
+@kernel
+def _advance(steps: Steps, memory: Memory, settings: Settings) -> None:
+    for i in range(len(steps.rows)):
+        step = steps.rows[i]
+        status, step_windows = memory.status[step.slot], memory.step_windows[step.slot]
+        turn = step.seq % len(step_windows)
+        if step.teaches and step.outcome and step_windows[turn]:
+            teach(memory, step.slot, step_windows[turn], step.outcome, settings)
+        returns = steps.returns[i][: step.members]
+        if _has_moved(returns):  # a level step leaves the window, and so the forecast, as it was
+            status.members = step.members
+            _slide(memory.window[step.slot], returns, settings.top_grades[step.members])
+            ask(memory, step.slot, step.ts, settings)
+        step_windows[turn] = status.asked
+        step.p_neighbours = status.p_up
 
 
 @inline
-def _slide(window: Array, returns: Array, members: int, search: Search) -> bool:
+def _has_moved(returns: Array) -> bool:
     moved = False
-    for member in range(members):
-        moved |= returns[member] != 0
-    if moved:
-        for j in range(search.lengths[-1] * members - 1, members - 1, -1):
-            window[j] = window[j - members]
-        top = top_grade(search, members)
-        for member in range(members):
-            window[member] = grade(returns[member], top)
+    for value in returns:
+        moved |= value != 0
     return moved
 
 
 @inline
-def _learn(step: Record, turn: int, state: State, settings: Settings) -> bool:
-    slot = step.slot
-    reweigh(state.weights[slot], state.waiting_votes[slot, turn], step.outcome, settings.rate)
-    capacity = state.outcomes.shape[1]
-    if state.written[slot] >= capacity and step.seq - state.last_stored[slot] < settings.spacing:
-        return False
-    place = state.written[slot] % capacity
-    for j in range(state.window.shape[1]):
-        state.columns[slot, j, place] = state.waiting_windows[slot, turn, j]
-    state.outcomes[slot, place] = step.outcome
-    state.times[slot, place] = state.waiting_times[slot, turn]
-    state.written[slot] += 1
-    state.last_stored[slot] = step.seq
-    return True
-
-
-@kernel
-def advance(steps: Steps, state: State, settings: Settings) -> None:
-    search = settings.search
-    for row in range(len(steps.rows)):
-        step = steps.rows[row]
-        slot, members = step.slot, max(step.members, 1)
-        window, votes = state.window[slot], state.votes[slot]
-        turn = step.seq % state.waiting_times.shape[1]
-        if step.teaches and step.outcome != 0:
-            _learn(step, turn, state, settings)
-        count = min(state.written[slot], state.outcomes.shape[1])
-        if _slide(window, steps.returns[row], members, search):
-            poll(
-                search,
-                state.columns[slot],
-                state.outcomes[slot],
-                count,
-                window,
-                members,
-                state.rungs[slot],
-                votes,
-            )
-        step.p_neighbours = 0.5 + 0.5 * blend(state.weights[slot], votes) if count else np.nan
-        for j in range(len(window)):
-            state.waiting_windows[slot, turn, j] = window[j]
-        for expert in range(len(votes)):
-            state.waiting_votes[slot, turn, expert] = votes[expert]
-        state.waiting_times[slot, turn] = step.ts
-
-
-class Neighbours(Stage[State]):
-    def __init__(self, config: Config) -> None:
-        search = build_search(config.neighbours)
-        horizon, capacity = config.horizon, config.neighbours.capacity
-        entries = int(search.lengths[-1]) * config.basket_width
-        experts = len(search.lengths) * len(search.sizes)
-        blank = State(
-            window=np.zeros(entries, np.int8),
-            votes=np.zeros(experts, np.float32),
-            weights=np.full(experts + 1, 1 / (experts + 1)),
-            rungs=np.zeros(experts, np.int8),
-            waiting_windows=np.zeros((horizon, entries), np.int8),
-            waiting_votes=np.zeros((horizon, experts), np.float32),
-            waiting_times=np.zeros(horizon, np.int64),
-            columns=np.zeros((entries, capacity), np.int8),
-            outcomes=np.zeros(capacity, np.int16),
-            times=np.zeros(capacity, np.int64),
-            written=np.zeros((), np.int64),
-            last_stored=np.zeros((), np.int64),
-        )
-        super().__init__(advance, blank, Settings(search, (horizon + 1) // 2, RATE / horizon))
-
-    def explain(self, slot: int) -> dict[str, Any]:
-        return {"stored": int(min(self.state.written[slot], self.state.outcomes.shape[1])), "matches": []}
+def _slide(window: Array, returns: Array, top: int) -> None:
+    for j in range(len(window) - 1, len(returns) - 1, -1):
+        window[j] = window[j - len(returns)]
+    for member in range(len(returns)):
+        window[member] = grade(returns[member], top)
