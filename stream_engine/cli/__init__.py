@@ -7,14 +7,17 @@ from typing import Annotated
 import typer
 
 from stream_connectors.errors import InputError
-from stream_engine.cli import replay
+from stream_engine.cli import export, replay, run, verify
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
 
+app.command()(run.run)
 app.command()(replay.replay)
+app.command()(export.export)
+app.command()(verify.verify)
 
 
 def _print_version(asked: bool) -> None:

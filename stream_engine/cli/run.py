@@ -1,0 +1,120 @@
+"""`run`: the live engine."""
+
+import contextlib
+import logging
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from stream_connectors.errors import InputError
+from stream_engine.cli.broker_options import BrokerUrl, CaFile, CertFile, KeyFile, MqttVersion, Username
+from stream_engine.cli.options import Bar, Basket, ConfigFile, CostBps, Horizon, comma_list, engine_config
+
+if TYPE_CHECKING:
+    from stream_engine.service.live import Service
+    from stream_engine.service.settings import ServiceConfig
+
+log = logging.getLogger(__name__)
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def run(
+    broker: BrokerUrl = None,
+    embedded: Annotated[bool, Option("--embedded", help="Host a broker at that URL, to try things.")] = False,
+    state: Annotated[str | None, Option(metavar="DIR", help="Kept here; .stream-engine by default.")] = None,
+    name: Annotated[str | None, Option(help="In engines/NAME/status; 'default' by default.")] = None,
+    symbols: Annotated[str | None, Option(metavar="A,B", help="Learn only these.")] = None,
+    ticks_topic: Annotated[str | None, Option(help="ticks/# by default. May hold {symbol}.")] = None,
+    signals_topic: Annotated[str | None, Option(help="signals/{symbol} by default.")] = None,
+    publish: Annotated[str | None, Option(help="each (the default), changes, or batch for arrays.")] = None,
+    max_age: Annotated[str | None, Option(metavar="5s", help="Hold back signals of older ticks.")] = None,
+    tz: Annotated[str | None, Option(help="IANA zone of times that name none; UTC by default.")] = None,
+    config: ConfigFile = None,
+    bar: Bar = None,
+    horizon: Horizon = None,
+    cost_bps: CostBps = None,
+    basket: Basket = None,
+    metrics_port: Annotated[int | None, Option(help="Serve /metrics and /health on loopback.")] = None,
+    quiet_after: Annotated[str | None, Option(metavar="60s", help="Silence that fails /health.")] = None,
+    journal_mb: Annotated[float | None, Option(help="The journal's cap; 1024 by default.")] = None,
+    mqtt_version: MqttVersion = None,
+    username: Username = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+) -> None:
+    """Learn from live ticks on MQTT, and publish signals.
+
+    \b
+    Examples:
+      stream-engine run --embedded
+      stream-engine run --broker mqtts://broker.example --username engine --state /var/lib/stream-engine
+      stream-engine run --bar 5s --symbols BTCUSDT,ETHUSDT --max-age 5s --metrics-port 9108
+    """
+    for stop_signal in _STOP_SIGNALS:
+        signal.signal(stop_signal, lambda *_: sys.exit(0))  # the folder is sound at every moment
+
+    import asyncio
+
+    from stream_engine.config.loading import load_table
+    from stream_engine.service.settings import ServiceConfig
+
+    learning = engine_config(config, bar, horizon, cost_bps, basket)
+    flags = {
+        "broker": broker,
+        "state": state,
+        "name": name,
+        "symbols": None if symbols is None else comma_list(symbols),
+        "ticks_topic": ticks_topic,
+        "signals_topic": signals_topic,
+        "publish": publish,
+        "max_age": max_age,
+        "tz": tz,
+        "metrics_port": metrics_port,
+        "quiet_after": quiet_after,
+        "journal_mb": journal_mb,
+        "mqtt_version": mqtt_version,
+        "username": username,
+        "ca_file": ca_file,
+        "cert_file": cert_file,
+        "key_file": key_file,
+    }
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    settings = ServiceConfig.build(load_table(config, "service") | given)
+    settings.endpoint()  # a bad URL is told before the wait for the kernels
+    fields = load_table(config, "fields") or None
+
+    from stream_engine.service.live import Service
+
+    with contextlib.ExitStack() as hosted:
+        service = Service(settings, learning, fields)
+        if embedded:
+            hosted.enter_context(_embedded_broker(settings))
+        asyncio.run(_until_signalled(service))
+    counters = service.core.counters
+    log.info(
+        "stopped after %d ticks, %d signals, %d rejected", counters.ticks, counters.signals, counters.rejected
+    )
+
+
+def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextManager[str]:
+    from stream_connectors.embedded import embedded_broker
+
+    broker = settings.endpoint()
+    if broker.scheme != "mqtt" or "3.1.1" not in broker.versions:
+        raise InputError(
+            "the embedded broker speaks only MQTT 3.1.1 on an mqtt:// URL; use Mosquitto for more"
+        )
+    log.info("hosting a broker at %s; it asks for no password and keeps nothing when it stops", broker)
+    return embedded_broker(broker.host, broker.port)
+
+
+async def _until_signalled(service: "Service") -> None:
+    import asyncio
+
+    for stop_signal in _STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(stop_signal, service.stop)
+    await service.run()

@@ -1,0 +1,114 @@
+"""The order of work that makes each tick count once. It knows no network, clock or event loop.
+
+For each batch its driver calls `take` and then `commit`. Only then does it acknowledge the messages and
+publish what `outbox.next` gives, telling `outbox.confirm` what the broker has taken.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_connectors.broker import Message
+from stream_connectors.errors import quoted
+from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
+from stream_engine.config import Config
+from stream_engine.kernel import Array
+from stream_engine.service.folder import StateFolder
+from stream_engine.service.intake import Counters, Intake, Rejection
+from stream_engine.service.journal import Entry
+from stream_engine.service.outbox import Outbox
+from stream_engine.service.recovery import to_stored
+from stream_engine.service.redelivery import Redelivery
+from stream_engine.service.settings import ServiceConfig
+
+
+class Core:
+    def __init__(
+        self, settings: ServiceConfig, config: Config, fields: Mapping[str, Any] | None = None
+    ) -> None:
+        self.counters = Counters()
+        self.intake = Intake(settings, fields, self.counters)
+        self.folder = StateFolder(settings.state, config, round(settings.journal_mb * 2**20))
+        self.engine, self.journal = self.folder.engine, self.folder.journal
+        self.outbox = Outbox(settings, self.journal, self.counters)
+        self._redelivery = Redelivery(self.journal.marks())
+        self._slots: dict[str, int] = {}
+        self._uncommitted: tuple[Entry, list[int], dict[str, Any]] | None = None
+
+    def begin_session(self, resumed: bool) -> None:
+        """Call on each new connection, before subscribing. `resumed`: the broker still had our session."""
+        self.commit()
+        if not resumed:
+            self.journal.forget_marks()
+        self._redelivery.begin(resumed)
+        self.outbox.rewind()
+
+    def take(self, messages: Sequence[Message], now_ns: int) -> None:
+        """Learns from the messages that are new."""
+        new, marks = [], []
+        for message in messages:
+            if not message.packet_id:
+                new.append(message)
+            elif (mark := self._redelivery.admit(message)) is not None:
+                new.append(message)
+                marks.append(mark)
+        ticks = self._learn(self.intake.decode(new), marks, now_ns)
+        counters = self.counters
+        counters.messages += len(new)
+        counters.ticks += ticks
+        counters.redelivered += len(messages) - len(new)
+        counters.broker_dropped = self._redelivery.dropped
+
+    def close_bars(self, ends: Mapping[str, int], now_ns: int) -> None:
+        """Closes time bars by the timer's word, which is recorded like a tick."""
+        rows = blank_ticks(len(ends))
+        rows["kind"], rows["symbol"], rows["ts"] = CLOSE_BAR, range(len(ends)), list(ends.values())
+        self._learn(TickBatch(list(ends), rows), [], now_ns)
+
+    def commit(self) -> Entry | None:
+        """Puts what was learned on disk. After `Unwritable`, call it again until it works."""
+        if self._uncommitted is None:
+            return None
+        entry, marks, notes = self._uncommitted
+        self.folder.append(entry, marks, notes)
+        self._uncommitted = None
+        self.outbox.add(entry)
+        return entry
+
+    def tidy(self) -> None:
+        """Notes how far the broker has confirmed, and lets old entries go."""
+        self.journal.note(confirmed=self.outbox.confirmed)
+        self.folder.trim(self.outbox.confirmed)
+
+    def begin_checkpoint(self) -> Callable[[], None] | None:
+        """The job of writing a checkpoint; None while the engine is ahead of the journal."""
+        return None if self._uncommitted else self.folder.begin_checkpoint()
+
+    def _learn(self, ticks: TickBatch, marks: list[int], now_ns: int) -> int:
+        assert self._uncommitted is None, "commit comes between batches"
+        if not marks and not len(ticks.rows):
+            return 0
+        signals = to_stored(self.engine.process(ticks))
+        rows = self._by_slot(ticks)
+        withheld, notes = self.outbox.choose(signals, now_ns)
+        self._uncommitted = Entry(self.journal.last + 1, rows, signals, withheld), marks, notes
+        self.counters.signals += len(signals)
+        return len(rows)
+
+    def _by_slot(self, ticks: TickBatch) -> Array:
+        """The ticks that the engine took, as the journal holds them."""
+        symbols, known = self.engine.symbols, self._slots
+        if len(known) < len(symbols):
+            known.update((symbols[slot], slot) for slot in range(len(known), len(symbols)))
+        slots = [known.get(symbol, -1) for symbol in ticks.symbols]
+        rows, named = ticks.rows, np.array(slots, np.int32)[ticks.rows["symbol"]]
+        if -1 in slots and len(refused := rows["symbol"][named < 0]):
+            fault = (
+                f"symbol {quoted(ticks.symbols[refused[0]])} is one too many: "
+                f"max_symbols is {self.engine.config.max_symbols}"
+            )
+            self.intake.reject(Rejection(None, None, fault), len(refused))
+            rows, named = rows[named >= 0], named[named >= 0]
+        rows["symbol"] = named
+        return rows

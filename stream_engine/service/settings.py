@@ -1,0 +1,73 @@
+"""Where the live engine's ticks come from and its signals go. None of this changes a signal."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from stream_connectors.broker import DEFAULT_URL, Broker
+from stream_connectors.errors import InputError
+from stream_connectors.topics import check_filter, check_topic, topic_level
+from stream_engine.config.engine import duration_ns
+from stream_engine.config.section import Section
+
+DEFAULT_STATE = ".stream-engine"
+
+
+class ServiceConfig(Section, frozen=True, kw_only=True):
+    broker: str = DEFAULT_URL
+    mqtt_version: str | int = "auto"
+    username: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)] = "default"
+    state: str = DEFAULT_STATE
+    journal_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1024.0
+
+    ticks_topic: str = "ticks/#"
+    symbols: tuple[str, ...] = ()
+    tz: str = "UTC"
+    bar_grace: str = "1s"
+
+    signals_topic: str = "signals/{symbol}"
+    publish: Literal["each", "changes", "batch"] = "each"
+    max_age: str | None = None
+
+    quiet_after: str = "60s"
+    metrics_port: Annotated[int, Meta(ge=1, le=65_535)] | None = None
+    metrics_host: str = "127.0.0.1"
+
+    def __post_init__(self) -> None:
+        for name in ("bar_grace", "max_age", "quiet_after"):
+            if (duration := getattr(self, name)) is not None:
+                try:
+                    duration_ns(duration)
+                except InputError as error:
+                    raise InputError(f"setting {name!r}: {error}") from None
+        for topic_filter in self.subscriptions:
+            check_filter(topic_filter, "the ticks topic")
+        if self.ticks_topic.startswith(("$share/", "$queue/")):
+            raise InputError(
+                "a shared subscription would split a symbol's ticks between engines; "
+                "give each engine its own --symbols instead"
+            )
+        check_topic(self.signals_topic, "the signals topic")
+        if self.signals_topic.startswith("{symbol}"):  # a symbol could then name one of the broker's $ topics
+            raise InputError("the signals topic cannot start with {symbol}; write it like signals/{symbol}")
+
+    def endpoint(self) -> Broker:
+        return Broker(
+            self.broker, str(self.mqtt_version), self.username, self.ca_file, self.cert_file, self.key_file
+        )
+
+    @property
+    def subscriptions(self) -> list[str]:
+        levels = [topic_level(symbol) for symbol in self.symbols] or ["+"]
+        return sorted({self.ticks_topic.replace("{symbol}", level) for level in levels})
+
+    def signal_topic(self, symbol: str) -> str:
+        return self.signals_topic.replace("{symbol}", topic_level(symbol))
+
+    def engine_topic(self, leaf: str) -> str:
+        return f"engines/{topic_level(self.name)}/{leaf}"

@@ -1,0 +1,152 @@
+"""A live engine in its own process, and clients to feed it and listen to it."""
+
+import asyncio
+import contextlib
+import json
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from stream_connectors import mqtt
+from stream_connectors.broker import Broker, BrokerLost, Publication
+from stream_connectors.payloads import PayloadDecoder
+from stream_engine import Engine
+from tests.brokers import wait_for
+from tests.support import COMMAND
+
+START_NS = 1_700_000_000 * 10**9
+
+
+def tick_messages(count, symbols=("A", "B"), seed=0):
+    """Ticks without ids, on a grid of prices and with shared times, so that some are exactly alike."""
+    random = np.random.default_rng(seed)
+    prices = 10_000 + np.cumsum(random.integers(-1, 2, count))
+    return [
+        Publication(f"ticks/{symbols[which]}", b'{"ts":%d,"price":%d}' % (START_NS + i // 8 * 10**8, price))
+        for i, (which, price) in enumerate(
+            zip(random.integers(len(symbols), size=count), prices, strict=True)
+        )
+    ]
+
+
+def unbroken_signals(messages, engine=None, **settings):
+    """{(symbol, seq): JSON} as one engine that never stops gives them."""
+    decoder = PayloadDecoder()
+    for message in messages:
+        decoder.add(message.topic, message.payload, 2 * START_NS)
+    signals = (engine or Engine(**settings)).process(decoder.take()).signals()
+    return {(one.symbol, one.seq): msgspec.json.encode(one) for one in signals}
+
+
+def as_broker(broker):
+    return Broker(broker) if isinstance(broker, str) else broker
+
+
+def publish(broker, publications):
+    async def send():
+        async with mqtt.connect(as_broker(broker)) as connection:
+            await connection.confirm(await connection.publish(publications))
+
+    asyncio.run(send())
+
+
+class Listener:
+    """A context manager that gathers what engines publish, on a thread and a session of its own."""
+
+    def __init__(self, broker, filters=("signals/#", "engines/#")):
+        self.signals, self.different, self.repeats = {}, [], 0
+        self.latest, self.rejected = {}, []
+        self._broker, self._filters = as_broker(broker), filters
+        self._subscribed = threading.Event()
+
+    def __enter__(self):
+        self._thread = threading.Thread(target=asyncio.run, args=[self._listen()], daemon=True)
+        self._thread.start()
+        assert self._subscribed.wait(10)
+        return self
+
+    def __exit__(self, *_):
+        self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        self._thread.join()
+
+    def status(self, name="default"):
+        return json.loads(self.latest.get(f"engines/{name}/status", "{}"))
+
+    def wait_for_status(self, **wanted):
+        return wait_for(lambda: wanted.items() <= (status := self.status()).items() and status)
+
+    def wait_for_signals(self, count, seconds=30):
+        wait_for(lambda: len(self.signals) >= count, seconds)
+        assert not self.different
+        return self.signals
+
+    async def _listen(self):
+        self._task = asyncio.current_task()
+        with contextlib.suppress(asyncio.CancelledError):
+            while True:
+                with contextlib.suppress(BrokerLost):
+                    async with mqtt.connect(self._broker, session=f"listener-{id(self)}") as connection:
+                        if not connection.resumed:
+                            await connection.subscribe(self._filters)
+                        self._subscribed.set()
+                        async for message in connection.messages():
+                            self._keep(message)
+                            await connection.acknowledge(message.packet_id > 0)
+                await asyncio.sleep(0.05)
+
+    def _keep(self, message):
+        self.latest[message.topic] = message.payload
+        if message.topic.endswith("/rejected"):
+            self.rejected.append(json.loads(message.payload))
+        elif not message.topic.startswith("engines/"):
+            decoded = msgspec.json.decode(message.payload)
+            for one in decoded if isinstance(decoded, list) else [decoded]:
+                text = msgspec.json.encode(one) if one is not decoded else message.payload
+                name = one["symbol"], one["seq"]
+                self.repeats += name in self.signals
+                if self.signals.setdefault(name, text) != text:
+                    self.different.append(name)
+
+
+class Running:
+    """A context manager: `stream-engine run` with its state and log in a folder."""
+
+    def __init__(self, folder, url, *arguments, **options):
+        self.state, self._log = Path(folder, "state"), Path(folder, "run.log")
+        self._command = [*COMMAND, "run", "--broker", url, "--state", self.state, *map(str, arguments)]
+        self._options = options
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(self._command, stderr=log, **self._options)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_until_said(self, words, seconds=90):
+        wait_for(lambda: words in self.log or self.process.poll() is not None, seconds)
+        assert words in self.log, self.log
+
+    def wait_until_online(self):
+        self.wait_until_said("online at")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """The exit status after a SIGTERM."""
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(20)
