@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from stream_connectors.errors import InputError
-from stream_connectors.output import replacing
+from stream_connectors.outputs import iso_times, replacing
 from stream_connectors.spreadsheets import escape_cell
 from stream_engine.signals import Signal, SignalBatch
 from stream_engine.steps import STEP
 
-Write = Callable[[SignalBatch], Any]
+Write = Callable[[SignalBatch], object]
 
 ROW_GROUP = 65_536  # the fewest rows in one, but for the last
 
@@ -28,33 +28,31 @@ def signal_file(path: Path) -> Iterator[Write]:
         raise InputError(
             f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
         )
-    with replacing(path) as draft, open_format(draft) as write:
+    with replacing(path) as file, open_format(file) as write:
         yield write
 
 
 @contextmanager
-def _csv(path: Path) -> Iterator[Write]:
+def _csv(file: BinaryIO) -> Iterator[Write]:
     from pyarrow import csv
 
     def write(signals: SignalBatch) -> None:
         table = signals._replace(symbols=list(map(escape_cell, signals.symbols))).table()
-        table = table.set_column(table.column_names.index("ts"), "ts", _iso_times(signals.rows["ts"]))
+        table = table.set_column(table.column_names.index("ts"), "ts", iso_times(signals.rows["ts"]))
         csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
-    with path.open("wb") as file:
-        file.write(",".join(Signal.__struct_fields__).encode() + b"\n")
-        yield write
+    file.write(",".join(Signal.__struct_fields__).encode() + b"\n")
+    yield write
 
 
 @contextmanager
-def _json_lines(path: Path) -> Iterator[Write]:
+def _json_lines(file: BinaryIO) -> Iterator[Write]:
     encoder = msgspec.json.Encoder()
-    with path.open("wb") as file:
-        yield lambda signals: file.write(encoder.encode_lines(signals.signals()))
+    yield lambda signals: file.write(encoder.encode_lines(signals.signals()))
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[Write]:
+def _parquet(file: BinaryIO) -> Iterator[Write]:
     from pyarrow import parquet
 
     waiting: list[pa.Table] = []
@@ -76,7 +74,7 @@ def _parquet(path: Path) -> Iterator[Write]:
         waiting_rows = 0
 
     with parquet.ParquetWriter(
-        path,
+        file,
         SignalBatch([], 1, np.zeros(0, STEP)).table().schema,
         # Forecasts neither repeat nor compress, and trying takes four times as long.
         use_dictionary=["symbol", "horizon", "direction", "reason"],
@@ -85,16 +83,6 @@ def _parquet(path: Path) -> Iterator[Write]:
     ) as writer:
         yield write
         flush()
-
-
-def _iso_times(ns: Any) -> pa.Array:
-    """The text of `iso_time` for a whole column."""
-    from pyarrow import compute
-
-    text = pa.array(np.ascontiguousarray(ns), pa.timestamp("ns")).cast(pa.string())
-    text = compute.binary_replace_slice(text, 10, 11, "T")
-    micro, nano = (compute.binary_replace_slice(text, end, 29, "Z") for end in (26, 29))
-    return compute.if_else(ns % 1000 == 0, micro, nano)
 
 
 _FORMATS = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.files import TickReader
-from stream_connectors.output import replacing
+from stream_connectors.outputs import replacing
 from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
 from stream_engine.engine import Engine
@@ -56,11 +56,13 @@ def replay_files(
             _run(reader, engine, history.process if page else engine.process, write)
         cards = engine.scorecard()
         if page:
-            page.write_text(render_report(history, cards, names), encoding="utf-8")
+            page.write(render_report(history, cards, names).encode())
     return cards
 
 
-def _run(reader: TickReader, engine: Engine, process: Callable[[TickBatch], SignalBatch], write: Write) -> None:
+def _run(
+    reader: TickReader, engine: Engine, process: Callable[[TickBatch], SignalBatch], write: Write
+) -> None:
     engine.threads = min(os.cpu_count() or 1, MOST_THREADS)
     overlap = _Overlap(engine)
 

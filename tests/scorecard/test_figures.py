@@ -56,7 +56,10 @@ def twin(rows, horizon, cost):
     }
     baselines = {
         "base_rate": {"skill": skill((1 + base) / 2), "hit_rate": hit_rate(np.where(base >= 0, 1, -1))},
-        "momentum": {"skill": skill((1 + going_on.clip(0) * last_change) / 2), "hit_rate": hit_rate(last_change)},
+        "momentum": {
+            "skill": skill((1 + going_on.clip(0) * last_change) / 2),
+            "hit_rate": hit_rate(last_change),
+        },
         "reversal": {
             "skill": skill((1 + going_on.clip(None, 0) * last_change) / 2),
             "hit_rate": hit_rate(-last_change),

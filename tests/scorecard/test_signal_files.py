@@ -21,7 +21,9 @@ def made_up(count):
     random = np.random.default_rng(0)
     rows = np.zeros(count, STEP)
     rows["slot"], rows["seq"] = np.arange(count) % len(SYMBOLS), np.arange(count) + 1
-    rows["ts"] = random.integers(-(10**17), 18 * 10**17, count) // 1000 * 1000 + random.integers(2, size=count)
+    rows["ts"] = random.integers(-(10**17), 18 * 10**17, count) // 1000 * 1000 + random.integers(
+        2, size=count
+    )
     rows["price"] = 10 ** random.uniform(-300, 300, count)
     for name in "p_up", "p_move", "expected_bps", "p_receptors", "p_network", "p_neighbours":
         rows[name] = random.random(count)
@@ -51,7 +53,10 @@ def test_csv_reads_back_exactly_and_starts_no_formula(tmp_path):
     assert [row[0] for row in rows[:6]] == ["'=1+1", *SYMBOLS[1:4], "'@SUM(A1)", "'-2"]
     for row, signal in zip(rows, signals.signals(), strict=True):
         wanted = msgspec.structs.astuple(signal)[1:]
-        assert tuple(type(value)(text) if text else None for text, value in zip(row[1:], wanted, strict=True)) == wanted
+        assert (
+            tuple(type(value)(text) if text else None for text, value in zip(row[1:], wanted, strict=True))
+            == wanted
+        )
 
 
 def test_parquet_gathers_small_batches_into_large_row_groups(tmp_path):
@@ -88,7 +93,8 @@ def test_a_replaced_file_keeps_its_links_and_permissions(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("a.xlsx", ".parquet"), ("missing/a.csv", "no folder"), ("folder.csv", "not an ordinary file")]
+    ("name", "cause"),
+    [("a.xlsx", ".parquet"), ("missing/a.csv", "No such file"), ("folder.csv", "Is a directory")],
 )
 def test_a_bad_name_is_refused_before_anything_is_written(tmp_path, name, cause):
     (tmp_path / "folder.csv").mkdir()
