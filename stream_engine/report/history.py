@@ -152,8 +152,10 @@ def _advance(steps: Steps, state: TraceState, _: int) -> None:
         stretch = state.stretches[step.slot, extent.stretch]
         point = stretch[(extent.steps - 1) % CLOSE_UP]
         point.seq, point.ts, point.price, point.direction = step.seq, step.ts, step.price, step.direction
-        if extent.steps % CLOSE_UP == 0 and (interest := _interest(stretch)) >= extent.interest:
-            extent.stretch, extent.interest = 1 - extent.stretch, interest
+        if extent.steps % CLOSE_UP == 0:
+            interest = _interest(stretch)
+            if interest >= extent.interest:
+                extent.stretch, extent.interest = 1 - extent.stretch, interest
 
 
 @inline

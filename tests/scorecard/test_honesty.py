@@ -32,7 +32,7 @@ def test_guesses_get_no_verdict_however_often_they_are_looked_at(horizon):
     for _ in range(80):
         steps, scorekeeper = guesses(random, 8_000, 1e-4), keeper(horizon=horizon)
         looks = np.unique(np.geomspace(20, 8_000, 50).astype(int))
-        cards = map(lambda *ends: advance(scorekeeper, steps, slice(*ends)), [0, *looks], looks)  # noqa: B023
+        cards = map(lambda *ends: advance(scorekeeper, steps, slice(*ends)), [0, *looks], looks)
         fooled += any(card["verdict"] != NO_EDGE or "beat a coin," in card["summary"] for card in cards)
     assert fooled <= 1
 
