@@ -1,0 +1,1 @@
+"""Reproduces the published results, one module for each method."""
