@@ -62,3 +62,7 @@ def test_genes_reach_every_value(parameter):
 def test_a_population_of_one_is_refused():
     with pytest.raises(InputError, match="population of 2"):
         search(closeness, SPACE, population=1, generations=3)
+
+
+def test_stops_once_a_candidate_is_good_enough():
+    assert search(closeness, SPACE, population=6, generations=50, enough=-100).tried == 6

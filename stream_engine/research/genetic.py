@@ -88,13 +88,15 @@ def search(
     generations: int,
     seed: int = 0,
     start: Values | None = None,
+    enough: float = math.inf,
     map: Map = map,
     progress: Progress | None = None,
 ) -> Winner:
     """The values with the highest fitness, of `population` × `generations` candidates.
 
     `start` is the first candidate, exactly as given, and wins ties. NaN and minus infinity mark a
-    candidate as unfit. `map` may be an executor's: the result depends on the seed alone.
+    candidate as unfit. The search ends early with a generation that reaches `enough`.
+    `map` may be an executor's: the result depends on the seed alone.
     """
     if population < 2 or generations < 1 or seed < 0:
         raise InputError("the search needs a population of 2 or more, 1 generation or more and a seed from 0")
@@ -121,6 +123,8 @@ def search(
                 progress(generation * population + done, generations * population, best)
         if progress:
             progress((generation + 1) * population, generations * population, best)
+        if best >= enough:
+            break
         brood.set("F", np.array([[-scores[repr(values)]] for values in candidates]))
         algorithm.tell(infills=brood)
     return Winner(best_values, best, len(scores))
