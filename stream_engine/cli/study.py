@@ -1,0 +1,115 @@
+"""`stream-engine study`: the GRASC-F experiment on a tick file."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from stream_connectors.errors import InputError
+from stream_connectors.output import refuse_overwriting, replacing
+from stream_engine.cli import options
+
+if TYPE_CHECKING:
+    from stream_engine.research.genetic import Progress
+
+log = logging.getLogger(__name__)
+
+
+def study(
+    file: Annotated[Path, Argument(metavar="FILE", help="A tick file; - is standard input.")],
+    window: Annotated[int, Option(metavar="N", help="Steps in a window.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="A row for each test window.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Draw the segmentation and the alphabet.")
+    ] = None,
+    min_coverage: Annotated[float, Option(help="The least share of validation windows to call.")] = 0.45,
+    population: Annotated[int, Option(help="Candidates in a generation.")] = 20,
+    generations: Annotated[int, Option(help="Of the genetic search.")] = 10,
+    seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
+    only: Annotated[str | None, Option(metavar="SYMBOL", help="Which, if the file has several.")] = None,
+    bar: options.Bar = None,
+    symbol: options.Symbol = None,
+    tz: options.Zone = "UTC",
+    columns: options.Columns = None,
+) -> None:
+    """Test whether the shapes in one window tell the direction of the next.
+
+    The first half of the windows teaches, the next quarter guides a genetic search, and the last quarter
+    is the test.
+
+    \b
+    Examples:
+      stream-engine study planted.csv --window 400 --plot study.html
+      stream-engine study trades.csv --bar 1m --window 60 --out calls.csv --json
+    """
+    from stream_connectors.files import TickReader
+    from stream_engine.research import study as experiment
+    from stream_engine.research.tracked import tracked_prices
+
+    settings = {"min_coverage": min_coverage, "population": population, "generations": generations, "seed": seed}
+    experiment.StudyConfig.build({"window": window, **settings})
+    for option, path, suffix in (("--out", out, ".csv"), ("--plot", plot, ".html")):
+        refuse_overwriting(path, [file])
+        if path and path.suffix.lower() != suffix:
+            raise InputError(f"end the name given to {option}, {path}, in {suffix}")
+
+    with ExitStack() as outputs:  # opened first, so that a bad name wastes no search
+        table, page = (outputs.enter_context(replacing(path)) if path else None for path in (out, plot))
+        reader = TickReader([file], symbol=symbol, tz=tz, columns=columns)
+        prices = tracked_prices(reader, bar or "tick", only)
+        if reader.skipped:
+            log.warning("%s bad rows skipped; windows count the other rows.", f"{reader.skipped:,}")
+        with _progress(population) as progress:
+            result = experiment.study(prices, window, progress=progress, **settings)
+        if table:
+            rows = zip(result.windows, result.directions, result.actual, strict=True)
+            table.write_text("window,direction,actual\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+        if page:
+            from stream_engine.research.study_plot import draw
+
+            draw(result).write_html(page, config={"displaylogo": False})
+    summary = result.summary()
+    print(json.dumps(summary, indent=2, allow_nan=False) if as_json else _text(summary))
+
+
+@contextmanager
+def _progress(population: int) -> "Iterator[Progress]":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("searching", total=None)
+
+        def show(done: int, total: int, best: float) -> None:
+            words = f"best validation fitness {best:.3f}" if best >= 0 else "none calls enough windows yet"
+            bar.update(task, completed=done, total=total, description=words)
+            if bar.disable and done % population == 0:
+                log.info("Generation %d of %d: %s", done // population, total // population, words)
+
+        yield show
+
+
+def _text(summary: dict[str, Any]) -> str:
+    sets = ", ".join(f"{summary[f'{name}_windows']:,} {name}" for name in ("training", "validation", "test"))
+    lines = {"verdict": summary["verdict"]}
+    if summary["called"]:
+        low, high = summary["accuracy_interval"]
+        lines["verdict"] += f" (p = {summary['p_value']:.2g})"
+        lines["accuracy"] = f"{summary['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})"
+        lines["baseline"] = f"{summary['baseline']:.1%}, by always calling the majority class"
+    lines["coverage"] = f"{summary['coverage']:.1%}: {summary['called']:,} test windows called"
+    lines["windows"] = f"{sets}; {summary['window']:,} steps each"
+    fitness = summary["validation_fitness"]
+    lines["search"] = (
+        "no candidate called enough validation windows; try a longer --window or a lower --min-coverage"
+        if fitness is None
+        else f"validation fitness {fitness:.3f}, with {summary['receptors']} receptors"
+    )
+    lines |= {f"  {name}": f"{value:g}" for name, value in summary["parameters"].items()}
+    return "\n".join(f"{label:<20}{text}" for label, text in lines.items())
