@@ -51,7 +51,12 @@ def study(
     from stream_engine.research import study as experiment
     from stream_engine.research.tracked import tracked_prices
 
-    settings = {"min_coverage": min_coverage, "population": population, "generations": generations, "seed": seed}
+    settings = {
+        "min_coverage": min_coverage,
+        "population": population,
+        "generations": generations,
+        "seed": seed,
+    }
     experiment.StudyConfig.build({"window": window, **settings})
     for option, path, suffix in (("--out", out, ".csv"), ("--plot", plot, ".html")):
         refuse_overwriting(path, [file])

@@ -14,7 +14,9 @@ BATCH = 65_536
 
 def synth(
     out: Annotated[Path, Option(metavar="FILE", help="Ticks, as .csv, .jsonl or .parquet.")],
-    eta: Annotated[float, Option(help="The patterns' share of a window; less is more noise between them.")] = 0.7,
+    eta: Annotated[
+        float, Option(help="The patterns' share of a window; less is more noise between them.")
+    ] = 0.7,
     mu: Annotated[float, Option(help="The chance that a planted pattern is altered.")] = 0.3,
     seed: Annotated[int, Option(help="The same seed gives the same series.")] = 0,
     pairs: Annotated[int, Option(help="Of a patterned window and the drift that follows it.")] = 200,

@@ -1,7 +1,9 @@
 """The models as river estimators."""
 
 from stream_engine.estimators.neighbours import WindowMatchClassifier
+from stream_engine.estimators.receptors import ReceptorClassifier
 
 __all__ = [
+    "ReceptorClassifier",
     "WindowMatchClassifier",
 ]

@@ -41,7 +41,7 @@ class PiecewiseLine(NamedTuple):
 def fit_breakpoints(
     x: ArrayLike, y: ArrayLike, count: int, *, restarts: int = 200, seed: int = 0
 ) -> PiecewiseLine:
-    """The continuous line with `count` breakpoints that fits best, of those reached from `restarts` starts."""
+    """The continuous line with `count` breakpoints that fits best, of those that the restarts reach."""
     x, y = np.asarray(x, float), np.asarray(y, float)
     if x.ndim != 1 or x.shape != y.shape or not np.isfinite([x, y]).all():
         raise InputError("x and y must be equally long rows of finite numbers")

@@ -45,7 +45,9 @@ class Pipeline:
         scan(segments, bounds[: self.training + 1], alphabet, rules, learning=True)
         histograms, _ = scan(segments, bounds[: end + 1], alphabet, rules, learning=False)
         known, new = np.split(histograms, [self.training])
-        return Fitted(segmented, alphabet, histograms, classify(known, self.labels[: self.training], new, self.k))
+        return Fitted(
+            segmented, alphabet, histograms, classify(known, self.labels[: self.training], new, self.k)
+        )
 
     def _segment(self, breakpoints: int) -> Segmented:
         pieces = fit_windows(self.windows, breakpoints, self._least_gains)

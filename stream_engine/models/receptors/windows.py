@@ -30,7 +30,9 @@ def scale(slopes: Array, durations: Array, mean_slopes: Array, mean_duration: fl
         )
 
 
-def scan(segments: Array, bounds: Array, alphabet: Alphabet, rules: Rules, *, learning: bool) -> tuple[Array, Array]:
+def scan(
+    segments: Array, bounds: Array, alphabet: Alphabet, rules: Rules, *, learning: bool
+) -> tuple[Array, Array]:
     """Each window's histogram, and which receptors died on the way. No subsequence spans two windows."""
     histograms = np.zeros((len(bounds) - 1, len(alphabet.strengths)), np.int32)
     died = np.zeros(len(alphabet.strengths), bool)
