@@ -137,6 +137,7 @@ def study(prices: ArrayLike, window: int, *, progress: Progress | None = None, *
             start={"breakpoints": breakpoints[-1], **_FIRST_GUESS},
             map=threads.map,
             progress=progress,
+            enough=1.0,
         )
     fitted, test = fit(winner.values, len(labels)), np.arange(tested, len(labels))
     directions = fitted.directions[tested - training :]
