@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stream_connectors.errors import InputError
-from stream_engine.cli import export, replay, run, study, synth, verify
+from stream_engine.cli import export, replay, run, study, synth, tune, verify
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -20,6 +20,7 @@ app.command()(study.study)
 app.command()(synth.synth)
 app.command()(export.export)
 app.command()(verify.verify)
+app.command()(tune.tune)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,94 @@
+"""`stream-engine tune`: a genetic search over the engine's settings."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from stream_connectors.errors import InputError
+from stream_engine.cli import options
+from stream_engine.cli.progress import search_progress
+
+log = logging.getLogger(__name__)
+
+
+def tune(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    out: Annotated[Path, Option(metavar="FILE.toml", help="Where to write the settings, for --config.")],
+    holdout: Annotated[
+        float, Option(help="The share of each symbol's ticks that the search never sees.")
+    ] = 0.3,
+    population: Annotated[int, Option(min=2, max=10_000, help="Candidates in a generation.")] = 16,
+    generations: Annotated[int, Option(min=1, max=10_000, help="Each replays its candidates once.")] = 8,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same result.")] = 0,
+    workers: Annotated[int | None, Option(min=1, help="Replays at once; one a core by default.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    config: options.ConfigFile = None,
+    bar: options.Bar = None,
+    horizon: options.Horizon = None,
+    cost_bps: options.CostBps = None,
+    basket: options.Basket = None,
+    symbol: options.Symbol = None,
+    tz: options.Zone = "UTC",
+    columns: options.Columns = None,
+) -> None:
+    """Search for model settings that forecast these ticks better than the defaults.
+
+    The last part of the data is kept from the search, and judges its winner. Unless the winner is clearly
+    better there, the file keeps the settings that you started with.
+
+    \b
+    Examples:
+      stream-engine tune trades.csv --horizon 20 --out tuned.toml
+      stream-engine tune a.csv b.csv --bar 1m --generations 20 --seed 1 --out tuned.toml
+      stream-engine replay new.csv --config tuned.toml
+    """
+    import json
+    from concurrent.futures import ThreadPoolExecutor
+
+    from rich.console import Console
+
+    from stream_connectors.files import TickReader
+    from stream_connectors.output import refuse_overwriting
+    from stream_connectors.outputs import replacing
+    from stream_engine.config.loading import load_table
+    from stream_engine.research import tuning, tuning_output
+
+    start = options.engine_config(config, bar, horizon, cost_bps, basket)
+    tables = {name: load_table(config, name) for name in ("service", "fields")}
+    refuse_overwriting(out, [*files, config])
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"--out writes settings; end the name {out} in .toml")
+    reader = TickReader(
+        files,
+        symbol=symbol,
+        tz=tz,
+        columns=columns,
+        fields=tables["fields"] or None,
+        interleave=bool(start.baskets),
+    )
+
+    # Kernels release the interpreter's lock, so threads use every core and share one copy of the ticks.
+    executor = ThreadPoolExecutor(workers or os.cpu_count())
+    with replacing(out) as file, executor, search_progress("skill") as progress:
+        result = tuning.tune(
+            reader,
+            start,
+            executor,
+            holdout=holdout,
+            population=population,
+            generations=generations,
+            seed=seed,
+            progress=progress,
+        )
+        file.write(tuning_output.settings_file(result, tables).encode())
+
+    if reader.skipped:
+        log.warning("Skipped %s bad rows.", f"{reader.skipped:,}")
+    if as_json:
+        print(json.dumps(tuning_output.plain(result), indent=2, allow_nan=False))
+    else:
+        Console().print(tuning_output.render(result))
+    log.info("Wrote %s, with the %s settings.", out, "winner's" if result.is_better else "starting")
