@@ -70,7 +70,7 @@ def _large_replays(market: Path, series: list[pd.DataFrame], folder: Path) -> It
 
 
 def write_market(series: list[Path], path: Path) -> None:
-    """Symbols that take turns, a millisecond apart. Each follows a real series, which turns back at its ends."""
+    """Symbols that take turns, a millisecond apart. Each follows a real series, there and back."""
     tables = [csv.read_csv(file).drop_columns(["ts", "symbol"]) for file in series]
     pool = pa.concat_tables(tables, promote_options="permissive").combine_chunks()
     sources = np.arange(SYMBOLS) % len(tables)
