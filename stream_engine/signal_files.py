@@ -13,7 +13,7 @@ from stream_connectors.errors import InputError
 from stream_connectors.outputs import iso_times, replacing
 from stream_connectors.spreadsheets import escape_cell
 from stream_engine.signals import Signal, SignalBatch
-from stream_engine.steps import STEP
+from stream_engine.steps import OPINIONS, STEP
 
 Write = Callable[[SignalBatch], object]
 
@@ -55,13 +55,15 @@ def _json_lines(file: BinaryIO) -> Iterator[Write]:
 def _parquet(file: BinaryIO) -> Iterator[Write]:
     from pyarrow import parquet
 
+    columns = SignalBatch([], 1, np.zeros(0, STEP)).table().schema
+    schema = pa.schema(column.with_nullable(column.name.removeprefix("p_") in OPINIONS) for column in columns)
     waiting: list[pa.Table] = []
     waiting_rows = 0
 
     def write(signals: SignalBatch) -> None:
         nonlocal waiting_rows
         if len(signals.rows):
-            waiting.append(signals.table())
+            waiting.append(pa.table(signals.table().columns, schema=schema))
             waiting_rows += len(signals.rows)
         if waiting_rows >= ROW_GROUP:
             flush()
@@ -75,7 +77,8 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
 
     with parquet.ParquetWriter(
         file,
-        SignalBatch([], 1, np.zeros(0, STEP)).table().schema,
+        schema,
+        write_batch_size=ROW_GROUP,
         # Forecasts neither repeat nor compress, and trying takes four times as long.
         use_dictionary=["symbol", "horizon", "direction", "reason"],
         compression=dict.fromkeys(["seq", "ts", "price"], "snappy"),

@@ -24,12 +24,12 @@ class Average(NamedTuple):
     size: float  # how many were averaged
     blocks: float  # how many blocks of equal weight they are spread over, in effect
 
-    def interval(self) -> Interval:
+    def interval(self, ceiling: float = math.inf) -> Interval:
         """95%, by Student's t over the blocks."""
         if not self._measurable():
             return None
         margin = self._student(Z_95) * self.error
-        return [self.value - margin, self.value + margin]
+        return [self.value - margin, min(self.value + margin, ceiling)]
 
     def share_interval(self, horizon: int) -> Interval:
         """95% for a proportion: Wilson's, on the number of independent trials that would give this error."""

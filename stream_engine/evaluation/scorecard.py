@@ -58,7 +58,7 @@ def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config) -
         "scored": int(total[t.SCORED]),
         "calls": int(total[t.CALLS]),
         "skill": _finite(skill.value),
-        "skill_interval": skill.interval(),
+        "skill_interval": skill.interval(ceiling=1.0),
         "hit_rate": _finite(hit_rate.value),
         "hit_rate_interval": hit_rate.share_interval(horizon),
         "coverage": _finite(coverage.value),
