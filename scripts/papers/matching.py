@@ -1,5 +1,8 @@
 """Final wealth of the pattern-matching portfolios, built from `select_similar` and a log-optimal step."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +11,8 @@ import numba
 import numpy as np
 import pandas as pd
 
+from scripts.benchmarks.pairs import Row, paired, seconds
+from scripts.papers import live_matching
 from stream_engine import select_similar
 
 Expert = Callable[[np.ndarray], np.ndarray]  # from the history so far to the rows that it selects
@@ -21,8 +26,26 @@ REFERENCE = {
 TOLERANCE = 0.05
 WINDOWS, LEVELS = range(1, 6), range(1, 11)
 
+# universal-portfolios needs an older pandas, so this variable names the Python of an environment of its own.
+PEER_PYTHON = "UNIVERSAL_PORTFOLIOS_PYTHON"
+_PEER_PROGRAM = """
+import sys, time, pandas
+from universal.algos import CORN
+prices = pandas.read_csv(sys.argv[1]).cumprod()
+start = time.perf_counter()
+CORN(window=5, rho=0.1).run(prices)
+print(time.perf_counter() - start)
+"""
+
 
 def main(data: Path, figures: Path) -> None:
+    _print_wealth(data)
+    live_matching.print_results()
+    if row := against_universal_portfolios(data):
+        print(f"\n{row.what}: {row.ours:.3f} s; {row.peer}: {row.theirs:.1f} s; {row.ratio:.0f} times faster")
+
+
+def _print_wealth(data: Path) -> None:
     print("| selector | market | final wealth | reference | difference |\n| --- | --- | --- | --- | --- |")
     worst = 0.0
     for method, markets in REFERENCE.items():
@@ -32,6 +55,20 @@ def main(data: Path, figures: Path) -> None:
             print(f"| {method} | {market} | {ours:.4g} | {reference:.4g} | {difference:+.1%} |", flush=True)
     if worst > TOLERANCE:
         raise SystemExit(f"a final wealth is {worst:.1%} from its reference; {TOLERANCE:.0%} is allowed")
+
+
+def against_universal_portfolios(data: Path, runs: int = 1) -> Row | None:
+    """One correlation expert on DJIA, selection and optimisation together. None if the peer is missing."""
+    if PEER_PYTHON not in os.environ:
+        print(f"Set {PEER_PYTHON} to time universal-portfolios; see docs/methods.md.", file=sys.stderr)
+        return None
+    command = [os.environ[PEER_PYTHON], "-c", _PEER_PROGRAM, str(data / "portfolios" / "djia.csv.gz")]
+    run = partial(expert_wealth, read_relatives(data, "djia"), experts("correlation")[-1])
+    run()  # compiles
+    ours, theirs = paired(
+        lambda: seconds(run), lambda: float(subprocess.check_output(command).split()[-1]), runs
+    )
+    return Row("one correlation expert on DJIA", "s", ours, "universal-portfolios' CORN", theirs, target=50)
 
 
 def read_relatives(data: Path, market: str) -> np.ndarray:

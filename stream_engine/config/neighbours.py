@@ -18,7 +18,7 @@ class NeighbourConfig(Section, frozen=True, kw_only=True):
 
     selector: Selector = "nearest"
     capacity: Annotated[int, Meta(ge=16, le=16_384)] = 1024  # stored windows
-    windows: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_WINDOW)], ...], _Several] = (1, 2, 4)
+    windows: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_WINDOW)], ...], _Several] = (1, 3)
     shrinkage: Annotated[float, Meta(gt=0, le=10_000)] = 8.0  # coin tosses added to each selection
 
     # The neighbourhood sizes of nearest, kernel, correlation and histogram.

@@ -1,7 +1,6 @@
 """Window matching as a river classifier."""
 
 import functools
-import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from river import base
 
 from stream_connectors.errors import InputError
 from stream_engine.config.neighbours import NeighbourConfig, Selector
+from stream_engine.estimators.inputs import Labels, window_of
 from stream_engine.kernel import Array, bind, kernel
 from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
 from stream_engine.models.neighbours.selectors import grade
@@ -72,13 +72,15 @@ class WindowMatchClassifier(base.Classifier):
             {"selector": selector, "capacity": capacity, "shrinkage": shrinkage}
             | {name: np.atleast_1d(values) for name, values in several.items() if values is not None}
         )
-        self._labels: dict[int, Any] = {}  # by outcome
+        self._labels = Labels()
         self._samples: deque[tuple[Array, int]] = deque(maxlen=capacity)
         self._start(width=0)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        returns = _newest_first(x)
-        outcome = self._outcome_of(y)
+        returns = window_of(x)
+        if len(returns) > MAX_RETURNS:
+            raise InputError(f"a window can have {MAX_RETURNS} returns at most, not {len(returns)}")
+        outcome = self._labels.outcome_of(y)
         _, learn = _kernels()
         if len(returns) > self._width and self.windows is None:
             self._start(len(returns))
@@ -89,10 +91,7 @@ class WindowMatchClassifier(base.Classifier):
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         predict, _ = _kernels()
-        p_up = predict(_newest_first(x), self._scale, self._memory, self._settings)
-        if len(self._labels) == 1 and not {*self._labels.values()} <= {False, True}:
-            return dict.fromkeys(self._labels.values(), 1.0)
-        return {self._labels.get(-1, False): 1 - p_up, self._labels.get(1, True): p_up}
+        return self._labels.chances(predict(window_of(x), self._scale, self._memory, self._settings))
 
     def _start(self, width: int) -> None:
         """Makes a blank memory for windows of this many returns."""
@@ -103,27 +102,6 @@ class WindowMatchClassifier(base.Classifier):
         slots.reserve(1)
         self._width, self._memory = width, slots.state
         self._scale = np.zeros(2)  # mean absolute return, and samples in it
-
-    def _outcome_of(self, label: Any) -> int:
-        for outcome in (1, -1) if label == 1 else (-1, 1):
-            if self._labels.setdefault(outcome, label) == label:
-                return outcome
-        raise InputError(
-            f"{label!r} is a third label, after {self._labels[-1]!r} and {self._labels[1]!r};"
-            " for more than two classes, wrap the model in river's OneVsRestClassifier"
-        )
-
-
-def _newest_first(x: dict[Any, Any]) -> Array:
-    if len(x) > MAX_RETURNS:
-        raise InputError(f"a window can have {MAX_RETURNS} returns at most, not {len(x)}")
-    try:
-        returns = [x[key] for key in sorted(x, reverse=True)]
-        if math.isfinite(sum(returns)):
-            return np.array(returns, np.float64)
-    except TypeError:
-        pass
-    raise InputError("x must be one window of returns: finite numbers, under keys that can be sorted")
 
 
 @functools.cache
@@ -139,10 +117,9 @@ def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -
     window = memory.window[0]
     for j in range(len(window)):
         known = j < len(returns) and scale[0] > 0
-        window[j] = grade(returns[j] / scale[0], settings.top_grades[1]) if known else 0
+        window[j] = grade(returns[-1 - j] / scale[0], settings.top_grades[1]) if known else 0
     ask(memory, np.intp(0), np.intp(0), settings)
-    p_up: float = memory.status[0].p_up
-    return 0.5 if math.isnan(p_up) else p_up
+    return float(memory.status[0].p_up)
 
 
 @kernel

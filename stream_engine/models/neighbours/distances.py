@@ -54,10 +54,9 @@ def correlate(correlations: Array, moments: Array, query: Array) -> None:
     """Pearson's correlation with the query; NaN where either window is flat."""
     narrow = moments.dtype.type
     query_sum = query_squares = 0.0
-    for j in range(len(query)):
-        entry = query[j] - query[0]
-        query_sum += entry
-        query_squares += entry * entry
+    for entry in query:
+        query_sum += entry - query[0]
+        query_squares += (entry - query[0]) * (entry - query[0])
     size, total = narrow(len(query)), narrow(query_sum)
     query_spread = narrow(len(query) * query_squares - query_sum * query_sum)
     sums, squares, products = moments[0], moments[1], moments[2]

@@ -57,8 +57,8 @@ def top_grade(search: Search, members: int) -> int:
 @inline
 def grade(value: float, top: int) -> int:
     """A return in volatilities, squashed to x / (1 + |x|) and rounded away from zero to `top` grades."""
-    size = math.ceil(top * abs(value) / (1.0 + abs(value)))
-    return min(size, top) * (1 if value > 0 else -1)
+    size = min(math.ceil(top - top / (1.0 + abs(value))), top) if value else 0
+    return size if value > 0 else -size
 
 
 @inline
