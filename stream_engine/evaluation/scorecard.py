@@ -122,10 +122,12 @@ def _why_no_edge(skill: Average, horizon: int) -> str:
 def _earnings(net: Average, cost: float, horizon: int) -> str:
     opening = "The forecasts beat a coin and the base rate"
     if not math.isfinite(net.value):
-        return f"{opening}, but there is no finished call to judge at a cost of {cost:g} bps."
+        hint = " A replay at a cost of 0 shows what calls would earn." if cost else ""
+        return f"{opening}, but have led to no finished call at a cost of {cost:g} bps.{hint}"
     after = f"{abs(net.value):,.3g} bps after the spread and a cost of {cost:g} bps"
     if net.is_surely_positive(horizon):
-        return f"{opening}, and a call made {after}."
+        fees = "" if cost else " Real trades have fees: state yours with --cost-bps."
+        return f"{opening}, and a call made {after}.{fees}"
     if net.value > 0:
         return f"{opening}. A call made {after}, but that could be luck."
     return f"{opening}, but a call lost {after}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
@@ -12,6 +13,7 @@ from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE, Card
 
 COLOURS = {EDGE: "green", PREDICTABLE: "yellow", NO_EDGE: "default"}
 MOST_IN_FULL = 20  # more symbols get a line each
+WIDEST_CELL = 32  # one long name should not push every line apart
 _INDENT = (0, 0, 0, 2)
 
 
@@ -51,13 +53,17 @@ def _in_full(symbol: str, card: Card) -> Iterator[RenderableType]:
 
 
 def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
-    figures = (Column(name, justify="right", no_wrap=True) for name in wording.OVERVIEW)
-    table = Table(Column("symbol", overflow="fold"), "verdict", *figures, box=None, pad_edge=False)
+    """Lines are laid out here, because a Rich table of thousands of rows takes seconds."""
+    rows = [["symbol", "verdict", *wording.OVERVIEW]]
     for symbol in wording.ranked(cards):
         card = cards[symbol]
         name = wording.printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
-        table.add_row(Text(name), Text(card["verdict"], COLOURS[card["verdict"]]), *wording.overview(card))
-    yield table
+        rows.append([name, card["verdict"], *wording.overview(card)])
+    widths = [min(max(map(cell_len, column)), WIDEST_CELL) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = (f"  {gap}{cell}" for gap, cell in zip(gaps[2:], row[2:], strict=True))
+        yield Text.assemble(row[0], gaps[0], "  ", (row[1], COLOURS.get(row[1], "")), gaps[1], *figures)
     if any(card["quoted"] < 0.5 for card in cards.values()):
         yield Text("* No quotes: bid-ask bounce may be all of the skill.", "dim")
     yield Text("Intervals, baselines and each model's share are in --json and --report.", "dim")

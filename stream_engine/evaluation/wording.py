@@ -6,7 +6,7 @@ from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE, Card
 
 ABSENT = "–"
 VERDICTS = (EDGE, PREDICTABLE, NO_EDGE)  # best first
-OVERVIEW = ("steps", "skill", "hit rate", "coverage", "net bps")
+OVERVIEW = ("skill", "hit rate", "coverage", "net bps")
 
 
 def printable(text: str) -> str:
@@ -32,7 +32,7 @@ def ranked(cards: Mapping[str, Card]) -> list[str]:
 def overview(card: Card) -> list[str]:
     """The figures that `OVERVIEW` names."""
     shares = (percent(card[name]) for name in ("skill", "hit_rate", "coverage"))
-    return [f"{card['steps']:,}", *shares, bps(card["net_bps"])]
+    return [*shares, bps(card["net_bps"])]
 
 
 def figures(card: Card) -> list[tuple[str, str, str, str]]:
