@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from stream_engine.config import Config as Config
     from stream_engine.engine import Engine as Engine
     from stream_engine.models.neighbours.similar import select_similar as select_similar
+    from stream_engine.research.study import study as study
     from stream_engine.signals import Signal as Signal
 
 # Loaded on first use, so that the command's --help does not wait for numba.
@@ -14,9 +15,10 @@ _HOMES = {
     "Config": "config",
     "Engine": "engine",
     "Signal": "signals",
+    "study": "research.study",
     "select_similar": "models.neighbours.similar",
 }
-__all__ = ["Config", "Engine", "Signal", "select_similar"]
+__all__ = ["Config", "Engine", "Signal", "select_similar", "study"]
 
 
 def __getattr__(name: str) -> Any:

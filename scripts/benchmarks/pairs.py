@@ -7,24 +7,29 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    """One line of the benchmark. `ours` and `theirs` are costs in `unit`, so lower is better."""
+    """One line of the benchmark. `ours` and `theirs` are costs in `unit`, unless it is a score."""
 
     what: str
     unit: str
     ours: float
     peer: str = ""
     theirs: float | None = None
-    target: float | None = None  # the least `theirs / ours` that will do; with no peer, the most `ours`
+    target: float | None = None  # the least ratio that will do; with no peer, the worst `ours`
+    is_score: bool = False
 
     @property
     def ratio(self) -> float | None:
-        return None if self.theirs is None else self.theirs / self.ours
+        if self.theirs is None:
+            return None
+        return self.ours / self.theirs if self.is_score else self.theirs / self.ours
 
     @property
     def met(self) -> bool:
         if self.target is None:
             return True
-        return self.ours <= self.target if self.ratio is None else self.ratio >= self.target
+        if self.ratio is not None:
+            return self.ratio >= self.target
+        return self.ours >= self.target if self.is_score else self.ours <= self.target
 
 
 def paired(ours: Callable[[], float], theirs: Callable[[], float], runs: int = 5) -> tuple[float, float]:

@@ -16,7 +16,7 @@ class _ClusterNetwork(base.Estimator):
         self,
         max_nodes: int = 32,
         first_width: float = 0.01,
-        last_width: float = 0.19,
+        last_width: float | None = None,
         total: int = 100,
         deletion_share: float = 0.002,
         forgetting: float = 0.999,
@@ -62,7 +62,7 @@ class ClusterNetworkRegressor(_ClusterNetwork, base.Regressor):
     first_width
         How far from every centre the first input must be to found a node, and that node's width.
     last_width
-        The same, from sample `total` on.
+        The same, from sample `total` on. By default 0.13, or the published 0.19 in the literal form.
     total
         The number of samples over which the width changes.
     deletion_share

@@ -46,8 +46,7 @@ class StandaloneNetwork:
         if not math.isfinite(y):
             raise InputError(f"the target must be a finite number, not {y}")
         if not self._read(x):
-            for name in sorted(x.keys() - set(self.names), key=repr):
-                self._add_feature(name, _number(name, x[name]))
+            self._add_features({name: x[name] for name in sorted(x.keys() - set(self.names), key=repr)})
             self._read(x)
         if not self._settled:
             self._first_samples.append((dict(x), y))
@@ -111,15 +110,16 @@ class StandaloneNetwork:
         if len(samples) >= SCALING_SAMPLES:
             self._first_samples, self._settled = [], True
 
-    def _add_feature(self, name: Hashable, value: float) -> None:
-        """Keeps what has been learned, as if the feature had so far been at its middle."""
-        if len(self.names) == MAX_FEATURES:
+    def _add_features(self, x: Features) -> None:
+        """Keeps what has been learned, as if the features had so far stood at these values."""
+        if len(self.names) + len(x) > MAX_FEATURES:
             raise InputError(f"the network takes at most {MAX_FEATURES} features")
         old, scales = self.state, self._inputs[MIDDLE : HALF_RANGE + 1, :-1]
-        self._start([*self.names, name], np.array([[*scales[0], value]]))
-        self._inputs[MIDDLE : HALF_RANGE + 1, :-2] = scales
-        terms, dimensions = np.arange(self.state.weights.shape[1]), len(self.names) - 1
-        kept = terms if self._config.literal else np.delete(terms, -2)
+        dimensions = len(self.names)
+        self._start([*self.names, *x], np.array([[*scales[0], *map(_number, x, x.values())]]))
+        self._inputs[MIDDLE : HALF_RANGE + 1, :dimensions] = scales
+        terms = np.arange(self.state.weights.shape[1])
+        kept = terms if self._config.literal else np.delete(terms, np.s_[-1 - len(x) : -1])
         new = self.state
         new.centres[0, :dimensions] = old.centres[0, :dimensions]
         new.recent_points[0, :, :dimensions] = old.recent_points[0, :, :dimensions]
@@ -147,18 +147,18 @@ def _kernels() -> tuple[Callable[..., None], Callable[..., float]]:
 
 @kernel
 def _learn(inputs: Array, state: NetworkState, settings: NetworkSettings, target: float) -> None:
-    learn(state, 0, settings, _scaled(inputs), target, 0.0)
+    _scale(inputs)
+    learn(state, 0, settings, inputs[SCALED], target, 0.0)
 
 
 @kernel
 def _predict(inputs: Array, state: NetworkState, settings: NetworkSettings) -> float:
-    return output(state, 0, settings, _scaled(inputs))
+    _scale(inputs)
+    return output(state, 0, settings, inputs[SCALED])
 
 
 @inline
-def _scaled(inputs: Array) -> Array:
+def _scale(inputs: Array) -> None:
     for j in range(inputs.shape[1]):
         scaled = (inputs[GIVEN, j] - inputs[MIDDLE, j]) / inputs[HALF_RANGE, j]
         inputs[SCALED, j] = scaled if np.isfinite(scaled) else 0.0
-    row: Array = inputs[SCALED]
-    return row
