@@ -1,0 +1,82 @@
+"""Generated series whose predictability is known, and plain measures of forecasts."""
+
+import numpy as np
+import pandas as pd
+
+from stream_engine import Engine
+
+START = pd.Timestamp("2024-01-02", tz="UTC")
+
+
+def ticks_at(prices, symbol="A"):
+    times = START + pd.to_timedelta(np.arange(len(prices)), unit="s")
+    return pd.DataFrame({"ts": times, "symbol": symbol, "price": prices})
+
+
+def walk(returns, symbol="A"):
+    return ticks_at(100 * np.exp(np.cumsum(returns)), symbol)
+
+
+def autocorrelated(count, correlation=0.8, seed=0):
+    returns = np.random.default_rng(seed).normal(size=count) * 1e-4
+    for i in range(1, count):
+        returns[i] += correlation * returns[i - 1]
+    return returns
+
+
+def large_or_small(count, ratio=4, seed=0):
+    """Up after a large return of either sign and down after a small one, with a tenth flipped."""
+    random = np.random.default_rng(seed)
+    large = random.random(count) < 0.5
+    signs = np.where(np.roll(large, 1) ^ (random.random(count) < 0.1), 1, -1)
+    return signs * np.where(large, ratio, 1) * random.uniform(0.8, 1.2, count) * 1e-4
+
+
+def market(count, symbol="A", seed=0):
+    """Trades and quotes on a price grid, with sizes, sides and uneven times."""
+    random = np.random.default_rng(seed)
+    bid = np.round(100 * np.exp(np.cumsum(autocorrelated(count, 0.5, seed))), 2)
+    ask = np.round(bid + random.integers(1, 3, count) / 100, 2)
+    trade, buy = random.random(count) < 0.4, random.random(count) < 0.5
+    sizes = random.integers(1, 500, (3, count)).astype(float)
+    trades = {"price": np.where(buy, ask, bid), "size": sizes[0], "side": np.where(buy, "buy", "sell")}
+    quotes = {"bid": bid, "ask": ask, "bid_size": sizes[1], "ask_size": sizes[2]}
+    times = START + pd.to_timedelta(np.cumsum(random.exponential(500, count).astype(int)), unit="ms")
+    return pd.DataFrame(
+        {"ts": times, "symbol": symbol}
+        | {name: pd.Series(values).where(trade) for name, values in trades.items()}
+        | {name: pd.Series(values).where(~trade) for name, values in quotes.items()}
+    )
+
+
+def random_walks(count, seed):
+    """Gaussian; heavy-tailed with clustered volatility; on a grid and mostly level."""
+    random = np.random.default_rng(seed)
+    yield walk(random.normal(size=count) * 1e-4)
+    volatility = np.exp(1e3 * autocorrelated(count, 0.99, seed + 10**6))
+    yield walk(random.standard_t(3, count) * volatility * 1e-4)
+    yield ticks_at((10_000 + np.cumsum(random.choice([-1, 0, 1], count, p=[0.1, 0.8, 0.1]))) / 100)
+
+
+def share_of_walks_called(seeds):
+    walks = (ticks for seed in range(seeds) for ticks in random_walks(20_000, seed))
+    return np.mean([Engine().replay(ticks)["direction"].any() for ticks in walks])
+
+
+def calls_as_skill_comes_and_goes():
+    returns = np.r_[autocorrelated(20_000), autocorrelated(30_000, 0.0, seed=1)]
+    called = Engine().replay(walk(returns))["direction"] != 0
+    return called[:20_000].mean(), called[30_000:].mean()
+
+
+def skill(signals, column="p_up"):
+    horizon, prices = signals["horizon"].iloc[0], signals["price"].to_numpy()
+    change = prices[horizon:] / prices[:-horizon] - 1
+    moved = np.abs(change) >= 1e-12
+    return 1 - np.mean((signals[column].to_numpy()[:-horizon][moved] - (change[moved] > 0)) ** 2) / 0.25
+
+
+def calibration_error(chances, happened):
+    chances = np.asarray(chances)
+    bins = np.minimum((chances * 20).astype(int), 19)
+    return np.abs(np.bincount(bins, chances - np.asarray(happened))).sum() / len(chances)
