@@ -50,7 +50,12 @@ def figures(card: Card) -> list[tuple[str, str, str, str]]:
 
     rows = [
         row("skill", "skill", percent, baselines("skill")),
-        row("hit rate", "hit_rate", percent, baselines("hit_rate") if card["hit_rate"] is not None else ""),
+        row(
+            "hit rate",
+            "hit_rate",
+            percent,
+            "no call to score" if card["hit_rate"] is None else baselines("hit_rate"),
+        ),
         row("coverage", "coverage", percent, f"{card['calls']:,} calls in {card['steps']:,} steps"),
     ]
     if card["round_trips"]:

@@ -11,7 +11,7 @@ from stream_engine.report.history import History, Sample
 
 Series = dict[str, Any]
 
-FEWEST_OUTCOMES = 30  # behind a point; fewer would draw noise
+FEWEST_OUTCOMES, FEWEST_HORIZONS = 30, 10  # behind a point; fewer would draw noise
 SHAPE_WIDTH, SHAPE_HEIGHT = 120, 56
 
 _GAINS = {
@@ -24,12 +24,13 @@ _GAINS = {
 
 def chart_data(history: History, slot: int) -> dict[str, Series]:
     tallies = history.engine.scorekeeper.tallies(slot)
+    fewest = max(FEWEST_OUTCOMES, FEWEST_HORIZONS * history.engine.config.horizon)
     return {
         "price": price_with_calls(history.trace.spans(slot)),
         "closeUp": close_up(history.trace.close_up(slot)),
-        "skill": skill_over_time(tallies.blocks),
-        "reliability": reliability_points(tallies.bins),
-        "accuracy": accuracy_against_coverage(tallies.bins),
+        "skill": skill_over_time(tallies.blocks, fewest),
+        "reliability": reliability_points(tallies.bins, fewest),
+        "accuracy": accuracy_against_coverage(tallies.bins, fewest),
         "models": models_over_time(history.samples(slot)),
     }
 
@@ -53,17 +54,17 @@ def close_up(points: Array) -> Series:
     }
 
 
-def skill_over_time(blocks: Array) -> Series:
+def skill_over_time(blocks: Array, fewest: int) -> Series:
     """Each forecaster's skill from the first step up to the end of each block."""
     so_far = blocks.cumsum(axis=0)
-    so_far = so_far[so_far[:, t.SCORED] >= FEWEST_OUTCOMES]
+    so_far = so_far[so_far[:, t.SCORED] >= fewest]
     lines = {name: _shares(so_far[:, column] / so_far[:, t.SCORED]) for name, column in _GAINS.items()}
     return {"step": so_far[:, t.STEPS].astype(int).tolist(), "lines": lines}
 
 
-def reliability_points(bins: Array) -> Series:
+def reliability_points(bins: Array, fewest: int) -> Series:
     merged = reliability(bins)
-    merged = merged[merged[:, t.FORECASTS] >= FEWEST_OUTCOMES]
+    merged = merged[merged[:, t.FORECASTS] >= fewest]
     counts = merged[:, t.FORECASTS]
     return {
         "forecast": _shares(merged[:, t.P_UP_SUM] / counts),
@@ -72,14 +73,14 @@ def reliability_points(bins: Array) -> Series:
     }
 
 
-def accuracy_against_coverage(bins: Array) -> Series:
+def accuracy_against_coverage(bins: Array, fewest: int) -> Series:
     """How often the side of p_up was right, if only forecasts of at least some confidence are kept."""
     half = t.BINS // 2
     bearish, bullish = bins[:half], bins[: half - 1 : -1]  # both from the most confident inwards
     counts = bearish[:, t.FORECASTS] + bullish[:, t.FORECASTS]
     kept = counts.cumsum()
     right = (bearish[:, t.FORECASTS] - bearish[:, t.UPS] + bullish[:, t.UPS]).cumsum()
-    shown = (counts > 0) & (kept >= FEWEST_OUTCOMES)
+    shown = (counts > 0) & (kept >= fewest)
     return {
         "coverage": _shares(kept[shown] / kept[-1]),
         "accuracy": _shares(right[shown] / kept[shown]),

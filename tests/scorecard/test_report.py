@@ -106,10 +106,10 @@ def test_chart_points_agree_with_the_forecasts():
     card = advance(scorekeeper, make_steps(prices(np.append(0, 2 * rose - 1)), np.append(p_up, 0.5)))
     _, _, blocks, bins = scorekeeper.tallies(0)
 
-    assert charts.skill_over_time(blocks)["lines"]["engine"][-1] == pytest.approx(card["skill"], abs=1e-5)
-    points = charts.reliability_points(bins)
+    assert charts.skill_over_time(blocks, 30)["lines"]["engine"][-1] == pytest.approx(card["skill"], abs=1e-5)
+    points = charts.reliability_points(bins, 30)
     assert points["rose"][3] == pytest.approx(rose[(p_up >= 0.15) & (p_up < 0.2)].mean(), abs=1e-5)
-    curve = charts.accuracy_against_coverage(bins)
+    curve = charts.accuracy_against_coverage(bins, 30)
     assert len(curve["coverage"]) == tallies.BINS / 2
     for confidence, coverage, accuracy in zip(
         *map(curve.get, ["confidence", "coverage", "accuracy"]), strict=True

@@ -70,7 +70,7 @@ const CHARTS = {
   closeUp({ closeUp: data }) {
     const calls = (direction, name) =>
       callMarkers(data, placesWhere(data.direction, (each) => each === direction), direction, name);
-    return [[priceLine(data, "hv"), calls(1, "call up"), calls(-1, "call down")], {
+    return [[calls(1, "call up"), calls(-1, "call down"), priceLine(data, "hv")], {
       xaxis: steps({ tickformat: "," }), yaxis: prices(),
     }];
   },
