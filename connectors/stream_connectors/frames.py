@@ -1,31 +1,107 @@
-"""DataFrames into batches and back."""
+"""DataFrames into batches of ticks, and files into DataFrames."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from stream_connectors.ticks import NUMBERS, TickBatch, blank_ticks, trade_id
-from stream_connectors.times import to_nanoseconds
+from stream_connectors.columnar import first_cell
+from stream_connectors.columns import decide_layout
+from stream_connectors.errors import InputError
+from stream_connectors.files import PathLike, TickReader
+from stream_connectors.headers import stacked
+from stream_connectors.names import has_price, meanings_of
+from stream_connectors.ordering import BATCH_ROWS, oldest_first
+from stream_connectors.rows import read_rows
+from stream_connectors.tables import SAMPLE_ROWS, Table, plain
+from stream_connectors.tally import Tally, renamed
+from stream_connectors.threads import in_order
+from stream_connectors.ticks import TickBatch, symbol_name
+from stream_connectors.times import find_zone
+from stream_connectors.writing import tick_table
+
+UNNAMED = "unnamed"
 
 
-def read_ticks(path, **options):
-    from stream_connectors.files import TickReader
+def read_ticks(
+    path: PathLike | Sequence[PathLike],
+    *,
+    symbol: str | None = None,
+    tz: str = "UTC",
+    columns: str | Sequence[str] | None = None,
+    fields: Mapping[str, object] | None = None,
+) -> pd.DataFrame:
+    """A file's ticks, with a column for each tick field. Bad rows are logged, and counted in `attrs`."""
+    reader = TickReader(path, symbol=symbol, tz=tz, columns=columns, fields=fields)
+    table = pa.concat_tables(in_order(tick_table, reader))
+    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get, split_blocks=False)
+    frame.attrs.update(skipped=reader.skipped, ignored=reader.ignored)
+    return frame
 
-    return TickReader([path], **options).frame()
+
+def frame_batches(
+    frame: pd.DataFrame, symbol: str | None = None, tz: str = "UTC", *, interleave: bool = False
+) -> Iterator[TickBatch]:
+    """A DataFrame's ticks, its columns and index read as a file's columns are."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"ticks must be a DataFrame, not {type(frame).__name__}; read_ticks makes one of a file"
+        )
+    zone, symbol = find_zone(tz), None if symbol is None else symbol_name(symbol)
+    if len(frame) == 0:
+        return
+    columns = _Columns(frame)
+    table = Table(
+        columns.names,
+        lambda: [first_cell(columns[column]) for column in range(len(columns.names))],
+        lambda column: plain(columns[column][:SAMPLE_ROWS]),
+        lambda column: (plain(columns[column][start : start + BATCH_ROWS]) for start in starts),
+        columns.symbols,
+        is_frame=True,
+    )
+    starts = range(0, len(frame), BATCH_ROWS)
+    layout = decide_layout(table, None, zone)
+    blocks = (
+        read_rows({c: columns[c][start : start + BATCH_ROWS] for c in layout.used}, layout, symbol or UNNAMED)
+        for start in starts
+    )
+    batches = Tally("the table", "row").batches(blocks, 0)
+    yield from oldest_first(renamed(batches, symbol, symbol) if symbol else batches, interleave)
 
 
-def frame_batches(frame, symbol=None, tz="UTC", *, interleave=False):
-    rows, symbols = blank_ticks(len(frame)), [symbol or "unnamed"]
-    if frame["ts"].dtype.kind == "M":
-        rows["ts"] = frame["ts"].dt.as_unit("ns").astype("int64")
-    else:
-        rows["ts"] = [to_nanoseconds(ts) for ts in frame["ts"].tolist()]
-    for field in set(NUMBERS) & set(frame):
-        rows[field] = frame[field]
-    if "symbol" in frame and not symbol:
-        rows["symbol"], names = pd.factorize(frame["symbol"])
-        symbols = [str(name) for name in names]
-    if "side" in frame:
-        rows["side"] = (frame["side"] == "buy").astype(int) - (frame["side"] == "sell")
-    if "id" in frame:
-        rows["id"] = [trade_id(given) for given in frame["id"].tolist()]
-    for start in range(0, len(rows), 65536):
-        yield TickBatch(symbols, rows[start : start + 65536])
+class _Columns(dict[int, Any]):
+    """A frame's columns and then its index, each turned into Arrow when it is first asked for."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        levels = [
+            list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)
+        ]
+        main = next((names for names in levels if has_price(meanings_of(names))), levels[0])
+        others = [names for names in levels if names is not main]
+        self.names = stacked(main, [], others[0]).names if others else main
+        # As yfinance has them: fields on one level, tickers on the other.
+        self.symbols = dict(enumerate(map(symbol_name, others[0]))) if others and self.names == main else {}
+        self._levels = [
+            level
+            for level, name in enumerate(frame.index.names)
+            if name is not None or frame.index.get_level_values(level).dtype.kind not in "iu"
+        ]
+        self.names += [str(frame.index.names[level] or "") for level in self._levels]
+
+    def __missing__(self, column: int) -> Any:
+        frame = self._frame
+        level = column - frame.shape[1]
+        values: Any = (
+            frame.iloc[:, column] if level < 0 else frame.index.get_level_values(self._levels[level])
+        )
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = pd.PeriodIndex(values).to_timestamp()
+        elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":
+            values = pd.Series(values).map(str, na_action="ignore").where(pd.notna(pd.Series(values)), None)
+        try:
+            self[column] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, UnicodeError) as error:
+            raise InputError(f"cannot read column {self.names[column]!r}: {error}") from None
+        return self[column]

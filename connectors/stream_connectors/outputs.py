@@ -1,7 +1,7 @@
 """What every writer of files needs: times as text, and a file that appears whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -36,7 +36,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"cannot write {path}: it is read-only; give another name")
+        if not target.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}; make it first")
         draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.draft")
         try:
             with draft.open("wb") as file:
@@ -48,3 +52,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Links count, and so does the file that standard input (`-`) is redirected from."""
+    for source in inputs:
+        if output and source and _same_file(output, source):
+            raise InputError(f"{output} is also an input, and would be overwritten; give another name")
+
+
+def _same_file(output: Path, source: Path) -> bool:
+    try:
+        return os.path.samestat(output.stat(), os.fstat(0) if str(source) == "-" else source.stat())
+    except OSError:
+        return False

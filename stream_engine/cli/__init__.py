@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stream_connectors.errors import InputError
-from stream_engine.cli import export, replay, run, study, synth, tune, verify
+from stream_engine.cli import convert, export, replay, run, study, synth, tune, verify
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -16,6 +16,7 @@ app = typer.Typer(
 
 app.command()(run.run)
 app.command()(replay.replay)
+app.command()(convert.convert)
 app.command()(study.study)
 app.command()(synth.synth)
 app.command()(export.export)

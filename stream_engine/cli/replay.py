@@ -36,7 +36,7 @@ def replay(
       stream-engine replay history.csv --state .stream-engine
     """
     from stream_connectors.files import TickReader
-    from stream_connectors.output import refuse_overwriting
+    from stream_connectors.outputs import refuse_overwriting
     from stream_engine.config.loading import load_table
     from stream_engine.replay.files import replay_files
 

@@ -1,0 +1,64 @@
+"""A text file as UTF-8, in blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+
+import charset_normalizer
+import numpy as np
+
+from stream_connectors.errors import InputError
+from stream_connectors.payloads import MAX_PAYLOAD_BYTES
+from stream_connectors.sources import Source
+
+_HEAD_BYTES = 2**16
+_ENCODINGS = [
+    "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949",
+]  # fmt: skip
+
+
+class TextFile:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        head = source.head(_HEAD_BYTES)
+        # Whole lines, so that no character is cut in two; in UTF-16 and UTF-32, whole units.
+        lines = head if len(head) < _HEAD_BYTES or b"\0" in head else head[: head.rfind(b"\n") + 1] or head
+        match = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        self.encoding = match.encoding if match else "utf_8"
+        self.head = head.decode(self.encoding, errors="replace").removeprefix("\ufeff")
+        if self.head.count("\0") + self.head.count("\ufffd") > len(self.head) // 10:
+            raise InputError("not a CSV, JSON Lines, Parquet, Feather or xlsx file")
+
+    def blocks(self, size: int, quoted: bool = False) -> Iterator[tuple[bytes, float]]:
+        """Blocks that end in a line end, each with the share of the file read so far."""
+        with self.source.open() as (stream, share_read):
+            read = stream.read
+            if self.encoding != "utf_8" or "\r" in self.head[:-1].replace("\r\n", ""):
+                text = io.TextIOWrapper(stream, self.encoding, errors="replace")  # mends line ends too
+                read = lambda size: text.read(size).encode()  # type: ignore[assignment]  # noqa: E731
+            rest = read(3).removeprefix("\ufeff".encode()).replace("\ufeff".encode(), b"")
+            while more := read(size):
+                end = more.rfind(b"\n") + 1
+                if quoted and b'"' in more:
+                    end = _outside_quotes(more, end)
+                if end:
+                    yield b"".join((rest, memoryview(more)[:end])), share_read()
+                    rest = b""
+                rest += more[end:]
+                if len(rest) > MAX_PAYLOAD_BYTES:
+                    raise InputError(f"a line is longer than {MAX_PAYLOAD_BYTES >> 20} MiB")
+            if rest:
+                yield rest if rest.endswith(b"\n") else rest + b"\n", 1.0
+
+
+def _outside_quotes(data: bytes, end: int) -> int:
+    """Moves a cut back before a quoted cell of several lines, should it fall inside one."""
+    start = max(0, end - 2**14)
+    lines = data[start:end].splitlines(keepends=True)[1:]
+    odd = [line for line, text in enumerate(lines) if text.count(b'"') % 2]
+    if len(odd) % 2 == 0:
+        return end
+    return end - sum(map(len, lines[odd[-1] :]))
+
+
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
