@@ -131,9 +131,10 @@ function draw(section) {
   const data = JSON.parse(section.querySelector("script").textContent);
   for (const place of section.querySelectorAll("[data-chart]")) {
     const [traces, layout] = CHARTS[place.dataset.chart](data);
+    const hasData = traces.some((trace) => trace.hoverinfo !== "skip" && trace.x.length);
     Plotly.newPlot(place, traces, {
       font: { family: "system-ui, sans-serif", size: 12, color: FAINT }, margin: { l: 8, r: 8, t: 30, b: 8 },
-      legend: LEGEND, annotations: traces[0].x.length ? [] : [remark("Too few outcomes to draw", 0.7)], ...layout,
+      legend: LEGEND, annotations: hasData ? [] : [remark("Too few outcomes to draw", 0.7)], ...layout,
     }, { responsive: true, displayModeBar: false });
   }
 }
