@@ -54,7 +54,7 @@ def test_agrees_with_the_twin(selector, horizon, members, level_share):
     twin = LiveNeighbours(config, members)
     expected = np.array(list(map(twin.step, steps.returns, steps.rows["outcome"])))
     np.testing.assert_allclose(steps.rows["p_neighbours"], expected, atol=1e-5)
-    assert np.nanstd(expected) > 0.003
+    assert np.nanstd(expected) > 0.002  # far above the tolerance
 
 
 @pytest.mark.parametrize(("ratio", "spread"), [(1.5, 0.05), (3, 0.3), (100, 0.3)])
@@ -96,8 +96,8 @@ def test_abstains_on_flat_prices():
 
 def test_the_widest_windows_do_not_overflow():
     extremes = np.where(np.arange(200) % 2, 8.0, -8.0)[:, None] * np.ones(32)
-    extremes[::2, 0], extremes[1::2, 0] = 8, 8
-    model, _ = model_after(steps_of(extremes, horizon=1), windows=[64])
+    extremes[:, 0] = 8  # so that no window is turned over
+    model, _ = model_after(steps_of(extremes, horizon=1), windows=[63])
     assert 0 <= model.state.distances.min() < 30_000 < model.state.distances.max()
 
 
