@@ -94,7 +94,7 @@ def test_a_replaced_file_keeps_its_links_and_permissions(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("a.xlsx", ".parquet"), ("missing/a.csv", "No such file"), ("folder.csv", "Is a directory")],
+    [("a.xlsx", ".parquet"), ("missing/a.csv", "no folder"), ("folder.csv", "Is a directory")],
 )
 def test_a_bad_name_is_refused_before_anything_is_written(tmp_path, name, cause):
     (tmp_path / "folder.csv").mkdir()
