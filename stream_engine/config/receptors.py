@@ -18,7 +18,7 @@ class AlphabetConfig(Section, frozen=True, kw_only=True):
 
     capacity: Annotated[int, Meta(ge=1, le=4096)] = 128  # Q
     reinforcement: Share = 0.1  # α
-    forgetting: Share = 0.0004  # β, for each subsequence
+    forgetting: Share = 0.0005  # β, for each subsequence
     min_strength: Share = 0.01  # ε
     radius: Share = 0.075  # θ
     initial_strength: Share = 0.02  # σ

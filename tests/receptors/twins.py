@@ -24,7 +24,7 @@ def segments(moves, tolerance):
     def close(duration):
         nonlocal mean_slope, mean_duration
         slope = path[duration] / duration
-        mean_slope += (abs(slope) - mean_slope) / min(len(found) + 1, 64)
+        mean_slope += (abs(slope) - mean_slope) / min(len(found) + 1, 48)
         mean_duration += (duration - mean_duration) / min(len(found) + 1, 256)
         shares = 0.5 + (slope / mean_slope / 5 if mean_slope else 0), duration / mean_duration / 2.5
         found.append([int(np.clip(share, 0, 1) * 255 + 0.5) for share in shares])
@@ -34,7 +34,7 @@ def segments(moves, tolerance):
     for move in moves:
         if move or last:
             counted += 1
-            roughness += ((move - last) ** 2 - roughness) / min(counted, 512)
+            roughness += ((move - last) ** 2 - roughness) / min(counted, 128)
         last = move
         path.append(path[-1] + move)
         margins.append(tolerance * math.sqrt(roughness))

@@ -9,8 +9,8 @@ from stream_engine.kernel import Array, Record, inline
 LEVELS = 255  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
 MAX_DURATION = 255
 
-_ROUGHNESS_MEMORY = 512  # steps
-_SLOPE_MEMORY = 64  # segments
+_ROUGHNESS_MEMORY = 128  # steps
+_SLOPE_MEMORY = 48  # segments
 _DURATION_MEMORY = 256  # segments
 
 SEGMENTER = np.dtype(
