@@ -2,19 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from stream_connectors.errors import InputError
-from stream_connectors.output import refuse_overwriting, replacing
 from stream_engine.cli import options
-
-if TYPE_CHECKING:
-    from stream_engine.research.genetic import Progress
+from stream_engine.cli.progress import search_progress
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +44,8 @@ def study(
       stream-engine study trades.csv --bar 1m --window 60 --out calls.csv --json
     """
     from stream_connectors.files import TickReader
+    from stream_connectors.output import refuse_overwriting
+    from stream_connectors.outputs import replacing
     from stream_engine.research import study as experiment
     from stream_engine.research.tracked import tracked_prices
 
@@ -69,35 +67,21 @@ def study(
         prices = tracked_prices(reader, bar or "tick", only)
         if reader.skipped:
             log.warning("%s bad rows skipped; windows count the other rows.", f"{reader.skipped:,}")
-        with _progress(population) as progress:
+        with search_progress("validation fitness") as show:
+
+            def progress(done: int, total: int, best: float) -> None:
+                show(done, total, max(best, 0))  # a fitness below 0 only marks too little coverage
+
             result = experiment.study(prices, window, progress=progress, **settings)
         if table:
             rows = zip(result.windows, result.directions, result.actual, strict=True)
-            table.write_text("window,direction,actual\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+            table.write(b"window,direction,actual\n" + b"".join(b"%d,%d,%d\n" % row for row in rows))
         if page:
             from stream_engine.research.study_plot import draw
 
-            draw(result).write_html(page, config={"displaylogo": False})
+            page.write(draw(result).to_html(config={"displaylogo": False}).encode())
     summary = result.summary()
     print(json.dumps(summary, indent=2, allow_nan=False) if as_json else _text(summary))
-
-
-@contextmanager
-def _progress(population: int) -> "Iterator[Progress]":
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("searching", total=None)
-
-        def show(done: int, total: int, best: float) -> None:
-            words = f"best validation fitness {best:.3f}" if best >= 0 else "none calls enough windows yet"
-            bar.update(task, completed=done, total=total, description=words)
-            if bar.disable and done % population == 0:
-                log.info("Generation %d of %d: %s", done // population, total // population, words)
-
-        yield show
 
 
 def _text(summary: dict[str, Any]) -> str:
@@ -114,7 +98,7 @@ def _text(summary: dict[str, Any]) -> str:
     lines["search"] = (
         "no candidate called enough validation windows; try a longer --window or a lower --min-coverage"
         if fitness is None
-        else f"validation fitness {fitness:.3f}, with {summary['receptors']} receptors"
+        else f"validation fitness {fitness:.1%}, with {summary['receptors']} receptors"
     )
     lines |= {f"  {name}": f"{value:g}" for name, value in summary["parameters"].items()}
     return "\n".join(f"{label:<20}{text}" for label, text in lines.items())

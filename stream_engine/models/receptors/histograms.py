@@ -45,13 +45,6 @@ def store(memory: Memory, place: int, histogram: Array) -> None:
 
 
 @inline
-def erase(counts: Array, receptor: int) -> None:
-    """A dead receptor's matches must not pass to the next owner of its place."""
-    for place in range(counts.shape[1]):
-        counts[receptor, place] = 0
-
-
-@inline
 def vote(memory: Memory, histogram: Array, k: int, worth: float, similarity: Array) -> float:
     """The chance of up after `histogram`; NaN if it is empty, or shares no receptor with a known past.
 

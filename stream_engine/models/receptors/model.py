@@ -19,7 +19,7 @@ from stream_engine.models.receptors.alphabet import (
     rules_of,
 )
 from stream_engine.models.receptors.dtw import shape_in
-from stream_engine.models.receptors.histograms import Memory, blank_memory, erase, inverse_norm, store, vote
+from stream_engine.models.receptors.histograms import Memory, blank_memory, inverse_norm, store, vote
 from stream_engine.models.receptors.segments import SEGMENTER, close, extend, tolerance_for, unscaled
 from stream_engine.stage import Stage
 from stream_engine.steps import Steps
@@ -125,50 +125,59 @@ def _advance(steps: Steps, state: State, settings: Settings) -> None:
     for row in range(len(steps.rows)):
         step = steps.rows[row]
         slot = step.slot
-        clock = state.clock[slot]
+        segmenter, clock = state.segmenter[slot], state.clock[slot]
         _settle(clock, state.outcomes[slot], step)
-        duration = extend(state.segmenter[slot], step.move, settings.tolerance)
-        changed = duration > 0 and _take_segment(state, slot, duration, settings)
+
+        changed = False
+        duration = extend(segmenter, step.move, settings.tolerance)
+        if duration:
+            alphabet, sequence, matches = _alphabet(state, slot), state.sequence[slot], state.matches[slot]
+            push(sequence, *close(segmenter, duration, settings.tolerance))
+            length = min(segmenter.segments, len(sequence))
+            changed = match(alphabet.shapes, sequence, length, settings.rules, matches[clock.part]) > 0
+            learn(alphabet, sequence, length, settings.rules)
+            changed |= _forget_the_dead(alphabet, settings.rules, matches, state.counts[slot])
+
         clock.steps_in_part += 1
         slides = clock.steps_in_part == settings.part_steps
+        if slides:
+            _slide(clock, state.matches[slot])
         if changed or slides:
             memory = Memory(state.counts[slot], state.inverse_norms[slot], state.outcomes[slot])
-            if slides:
-                _slide(clock, state.matches[slot])
             _sum_parts(state.matches[slot], settings.histogram)
             worth = min(1.0, settings.part_steps / settings.horizon)
             clock.p_up = vote(memory, settings.histogram, settings.k, worth, settings.similarity)
             if slides and inverse_norm(settings.histogram) > 0:
                 store(memory, clock.stored % len(memory.outcomes), settings.histogram)
-                clock.due[clock.stored % len(clock.due)] = step.seq + settings.horizon
+                clock.due[clock.stored % (_PARTS + 1)] = step.seq + settings.horizon
                 clock.stored += 1
         step.p_receptors = clock.p_up
 
 
 @inline
+def _alphabet(state: State, slot: int) -> Alphabet:
+    return Alphabet(
+        state.shapes[slot], state.strengths[slot], state.members[slot], state.gaps[slot], state.random[slot]
+    )
+
+
+@inline
 def _settle(clock: Record, outcomes: Array, step: Record) -> None:
     if clock.settled < clock.stored and clock.due[clock.settled % (_PARTS + 1)] == step.seq:
-        outcomes[clock.settled % len(outcomes)] = step.outcome if step.teaches else 0
+        outcomes[clock.settled % len(outcomes)] = step.outcome
         clock.settled += 1
 
 
 @inline
-def _take_segment(state: State, slot: int, duration: int, settings: Settings) -> bool:
-    """Returns whether the window's histogram has changed."""
-    segmenter, sequence, matches = state.segmenter[slot], state.sequence[slot], state.matches[slot]
-    alphabet = Alphabet(
-        state.shapes[slot], state.strengths[slot], state.members[slot], state.gaps[slot], state.random[slot]
-    )
-    slope, scaled_duration = close(segmenter, duration, settings.tolerance)
-    push(sequence, slope, scaled_duration)
-    length = min(segmenter.segments, len(sequence))
-    changed = match(alphabet.shapes, sequence, length, settings.rules, matches[state.clock[slot].part]) > 0
-    learn(alphabet, sequence, length, settings.rules)
+def _forget_the_dead(alphabet: Alphabet, rules: Rules, matches: Array, counts: Array) -> bool:
+    """Their matches must not pass to the next owners of their places. Returns whether the window had any."""
+    changed = False
     while True:
-        dead = bury(alphabet, settings.rules)
+        dead = bury(alphabet, rules)
         if dead < 0:
             return changed
-        erase(state.counts[slot], dead)
+        for place in range(counts.shape[1]):
+            counts[dead, place] = 0
         for part in range(len(matches)):
             changed |= matches[part, dead] > 0
             matches[part, dead] = 0

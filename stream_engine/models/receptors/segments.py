@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stream_engine.kernel import Array, Record, inline
+from stream_engine.maths import follow, settling_rate
 
 LEVELS = 255  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
 MAX_DURATION = 255
@@ -61,10 +62,10 @@ def close(segmenter: Record, duration: int, tolerance: float) -> tuple[int, int]
 
     slope = rise / duration
     segmenter.segments += 1
-    segmenter.mean_slope += (abs(slope) - segmenter.mean_slope) / min(segmenter.segments, _SLOPE_MEMORY)
-    segmenter.mean_duration += (duration - segmenter.mean_duration) / min(
-        segmenter.segments, _DURATION_MEMORY
-    )
+    slope_rate = settling_rate(segmenter.segments, _SLOPE_MEMORY)
+    duration_rate = settling_rate(segmenter.segments, _DURATION_MEMORY)
+    segmenter.mean_slope = follow(segmenter.mean_slope, abs(slope), slope_rate)
+    segmenter.mean_duration = follow(segmenter.mean_duration, duration, duration_rate)
     return scaled(slope, duration, segmenter.mean_slope, segmenter.mean_duration)
 
 
@@ -93,10 +94,8 @@ def _measure_roughness(segmenter: Record, move: float) -> None:
     # A resting price says nothing of the size of its noise.
     if move != 0 or segmenter.last_move != 0:
         segmenter.moves += 1
-        change = move - segmenter.last_move
-        segmenter.roughness += (change * change - segmenter.roughness) / min(
-            segmenter.moves, _ROUGHNESS_MEMORY
-        )
+        rate = settling_rate(segmenter.moves, _ROUGHNESS_MEMORY)
+        segmenter.roughness = follow(segmenter.roughness, (move - segmenter.last_move) ** 2, rate)
     segmenter.last_move = move
 
 
