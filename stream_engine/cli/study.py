@@ -44,8 +44,7 @@ def study(
       stream-engine study trades.csv --bar 1m --window 60 --out calls.csv --json
     """
     from stream_connectors.files import TickReader
-    from stream_connectors.output import refuse_overwriting
-    from stream_connectors.outputs import replacing
+    from stream_connectors.outputs import refuse_overwriting, replacing
     from stream_engine.research import study as experiment
     from stream_engine.research.tracked import tracked_prices
 

@@ -24,6 +24,7 @@ FEWEST_WINDOWS = 40
 SIGNIFICANCE = 0.01
 EDGE, NO_EDGE = "better than the baseline", "no evidence of skill"
 
+_TIE_BREAK = 1e-9  # of two equally fit candidates, the one that calls more windows wins
 _STEPS_PER_CANDIDATE = 4  # at the least
 _BREAKPOINTS = (10, 13, 16, 20, 25, 32, 40, 50, 63, 80, 100)
 _RANGES: dict[str, Parameter] = {
@@ -123,7 +124,9 @@ def study(prices: ArrayLike, window: int, *, progress: Progress | None = None, *
     def fitness(values: Values) -> float:
         if values["initial_strength"] <= values["min_strength"]:
             return -np.inf
-        return fitness_of(fit(values, tested).directions, labels[training:tested], config.min_coverage)
+        directions = fit(values, tested).directions
+        tie_break = _TIE_BREAK * np.count_nonzero(directions) / len(directions)
+        return fitness_of(directions, labels[training:tested], config.min_coverage) + float(tie_break)
 
     most = config.window // _STEPS_PER_CANDIDATE - 1
     breakpoints = sorted({min(count, most) for count in _BREAKPOINTS})
@@ -140,8 +143,9 @@ def study(prices: ArrayLike, window: int, *, progress: Progress | None = None, *
             enough=1.0,
         )
     fitted, test = fit(winner.values, len(labels)), np.arange(tested, len(labels))
-    directions = fitted.directions[tested - training :]
-    return Study(config, winner.values, winner.fitness, pipeline, fitted, test, directions, labels[test])
+    validated, directions = np.split(fitted.directions, [tested - training])
+    best = fitness_of(validated, labels[training:tested], config.min_coverage)
+    return Study(config, winner.values, best, pipeline, fitted, test, directions, labels[test])
 
 
 def fitness_of(directions: Array, labels: Array, min_coverage: float) -> float:

@@ -15,11 +15,12 @@ _UP, _DOWN, _NEITHER = "#0072b2", "#d55e00", "#888888"
 
 
 def draw(study: Study) -> go.Figure:
-    """The first test windows with their fitted lines, and under them the strongest receptors."""
+    """The first test windows with their fitted lines, and under them the commonest receptors."""
     alphabet, segmented, training = study.fitted.alphabet, study.fitted.segmented, study.pipeline.training
     alive = np.count_nonzero(alphabet.strengths)
-    strongest = np.argsort(-alphabet.strengths, kind="stable")[: min(alive, _ROWS * _COLUMNS)]
-    held, labels = study.fitted.histograms[:training, strongest].T > 0, study.pipeline.labels[:training]
+    held, labels = study.fitted.histograms[:training].T > 0, study.pipeline.labels[:training]
+    commonest = np.lexsort((-alphabet.strengths, -held.sum(axis=1)))[: min(alive, _ROWS * _COLUMNS)]
+    held = held[commonest]
     ups, downs = (held & (labels > 0)).sum(axis=1), (held & (labels < 0)).sum(axis=1)
 
     calls = {1: "called up", -1: "called down", 0: "rejected"}
@@ -29,7 +30,7 @@ def draw(study: Study) -> go.Figure:
     ][:_WINDOWS]
     titles += [
         f"{strength:.2f}: {up} up, {down} down"
-        for strength, up, down in zip(alphabet.strengths[strongest], ups, downs, strict=True)
+        for strength, up, down in zip(alphabet.strengths[commonest], ups, downs, strict=True)
     ]
     span = _COLUMNS // _WINDOWS
     figure = make_subplots(
@@ -53,14 +54,14 @@ def draw(study: Study) -> go.Figure:
         )
 
     scale = segmented.mean_slopes[:training].mean() * 1e4, segmented.mean_duration
-    for place, (receptor, up, down) in enumerate(zip(strongest, ups, downs, strict=True)):
+    for place, (receptor, up, down) in enumerate(zip(commonest, ups, downs, strict=True)):
         steps, heights = _corners(*np.transpose(unscaled(shape_in(alphabet.shapes, receptor), *scale)))
         colour = _UP if up > 2 * down else _DOWN if down > 2 * up else _NEITHER
         row, column = divmod(place, _COLUMNS)
         figure.add_scatter(x=steps, y=heights, name="", line_color=colour, row=2 + row, col=1 + column)
 
     legend = (
-        f"Steps across, basis points up. Below: the {len(strongest)} strongest of {alive} receptors, each "
+        f"Steps across, basis points up. Below: the {len(commonest)} commonest of {alive} receptors, each "
         "with its firing strength and what followed the training windows that held it."
     )
     return (
