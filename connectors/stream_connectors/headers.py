@@ -23,8 +23,8 @@ def _numbers_in(row: Row) -> int:
 
 
 def _known_in(row: Row) -> int:
-    meanings = meanings_of(row)
-    return len(set(meanings) - {None}) if has_price(meanings) and _numbers_in(row) < len(row) / 2 else 0
+    meanings = meanings_of(row) if _numbers_in(row) < max(1, len(row) / 4) else []
+    return len(set(meanings) - {None}) if has_price(meanings) else 0
 
 
 def find_header(rows: Sequence[Row]) -> Header:

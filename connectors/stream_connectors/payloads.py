@@ -1,6 +1,7 @@
 """Message payloads into ticks: our own fields, exchanges' shapes, or any JSON by field paths."""
 
 import functools
+import itertools
 import json
 import sys
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from urllib.parse import unquote
 import msgspec
 import numpy as np
 
+from stream_connectors.clean_ticks import decode_clean, pack_clean, times_of
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.names import Meaning, meaning_of
 from stream_connectors.paths import user_paths
@@ -23,6 +25,7 @@ MAX_PAYLOAD_BYTES = 16 * 2**20
 MAX_NESTING = 32
 MAX_FAULTS = 10_000  # of one message: past that it is noise, and the rest is not looked at
 
+_LONG = 500  # bytes: an array that is worth trying all at once
 _TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
 
 
@@ -65,6 +68,8 @@ class PayloadDecoder:
         """Keeps the message's good ticks, and returns what is wrong with the others."""
         if len(payload) > MAX_PAYLOAD_BYTES:
             return [f"payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"]
+        if len(payload) > _LONG and self._add_clean(topic, payload, arrival_ns):
+            return []
         faults: list[str] = []
         try:
             ticks = None if self._paths else _decode_own(payload)
@@ -106,6 +111,28 @@ class PayloadDecoder:
         if self._zone is not UTC and not self._recorded:
             self._repeated_hour.settle(batch)
         return batch
+
+    def _add_clean(self, topic: str, payload: bytes, arrival_ns: int) -> bool:
+        """Adds an array of clean ticks. If any is not, adds none."""
+        if self._paths or self._zone is not UTC:
+            return False
+        try:
+            ticks = decode_clean(payload)
+            times = times_of(ticks, NO_TIME if self._recorded else arrival_ns)
+            given = dict.fromkeys([tick.symbol for tick in ticks])
+            names = [(symbol and symbol_name(symbol)) or _topic_symbol(topic) for symbol in given]
+            if max(times) > arrival_ns + DAY:
+                return False
+        except ValueError:
+            return False
+        known = len(self._indices)
+        indices = [self._indices.setdefault(name, len(self._indices)) for name in names]
+        rows = pack_clean(ticks, times, dict(zip(given, indices, strict=True)))
+        if len(rows) < len(ticks) * TICK.itemsize:
+            self._indices = dict(itertools.islice(self._indices.items(), known))
+            return False
+        self._rows += rows
+        return True
 
     def _foreign_ticks(self, payload: bytes, faults: list[str]) -> list[_Tick]:
         if payload in (b"ping", b"pong"):

@@ -2,13 +2,31 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from datetime import UTC
 from urllib.parse import quote
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
+from stream_connectors.columns import Layout
 from stream_connectors.payloads import MAX_PAYLOAD_BYTES, PayloadDecoder
-from stream_connectors.rows import FAULTS_SHOWN, Block
-from stream_connectors.text import TextFile
+from stream_connectors.rows import FAULTS_SHOWN, Block, read_rows
+from stream_connectors.text import TextFile, count_lines
+from stream_connectors.ticks import FIELDS, NUMBERS
+from stream_connectors.time_columns import TimeForm
+from stream_connectors.timing import Timing
+
+_TYPES = dict.fromkeys(NUMBERS, pa.float64()) | {"symbol": pa.string(), "side": pa.string(), "id": pa.int64()}
+_TIME_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+_OWN_LAYOUT = Layout(
+    Timing({0: TimeForm()}, UTC),
+    {field: column for column, field in enumerate(FIELDS) if column},
+    dict.fromkeys(range(len(FIELDS)), "."),
+    symbol=None,
+    signed_sizes=False,
+)
 
 
 def is_json(text: TextFile) -> bool:
@@ -20,7 +38,7 @@ class Recording:
     first_line = 1
 
     def __init__(self, text: TextFile, symbol: str, fields: Mapping[str, object] | None, tz: str) -> None:
-        self._text, self._topic, self._fields, self._tz = text, quote(symbol, safe=""), fields, tz
+        self._text, self._symbol, self._fields, self._tz = text, symbol, fields, tz
 
     def jobs(self, size: int) -> Iterator[tuple[bytes | list[bytes], float]]:
         # An ordinary JSON document, spread over many lines, is one message.
@@ -40,11 +58,37 @@ class Recording:
         yield from self._text.blocks(size)
 
     def read(self, block: bytes | list[bytes]) -> Block:
+        if isinstance(block, bytes) and not self._fields and (clean := _read_clean(block, self._symbol)):
+            return clean
         lines = block.split(b"\n")[:-1] if isinstance(block, bytes) else block
         decoder, now = PayloadDecoder(self._fields, self._tz, recorded=True), time.time_ns()
-        faults = []
+        faults, topic = [], quote(self._symbol, safe="")
         for number, line in enumerate(lines):
-            found = decoder.add(self._topic, line, now)
+            found = decoder.add(topic, line, now)
             if found and line.strip():
                 faults += [(number, fault) for fault in found]
         return Block(decoder.take(), len(lines), faults[:FAULTS_SHOWN], len(faults), decoder.ignored)
+
+
+def _read_clean(block: bytes, symbol: str) -> Block | None:
+    """Lines that each hold one good tick in our own fields are a table, which Arrow reads much faster."""
+    length = count_lines(block)
+    try:
+        types = _TYPES | {"ts": _TIME_TYPES[type(msgspec.json.decode(block[: block.index(b"\n")])["ts"])]}
+        if block.count(b"\n{") != length - 1:
+            return None
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(pa.schema([(field, types[field]) for field in FIELDS]), False, "error"),
+        )
+        table.validate(full=True)
+        columns = dict(enumerate(table.columns))
+        if types["ts"] == pa.string():
+            columns[0] = columns[0].cast(pa.timestamp("ns", "UTC"))  # only ISO 8601 that names its zone
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    if types["ts"] == pa.float64() and not pc.max(table["ts"]).as_py() < 2**53:
+        return None  # whole nanoseconds among floats would be rounded
+    read = read_rows(columns, _OWN_LAYOUT, symbol)
+    return read if len(read.batch.rows) == length else None

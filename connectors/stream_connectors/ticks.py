@@ -138,7 +138,7 @@ def _number(field: str, given: Any) -> float:
     return number if number > 0 else 0.0 if number == 0 and field not in PRICES else nan
 
 
-_pack = struct.Struct("<q6dqihh").pack
+pack_record = struct.Struct("<q6dqihh").pack
 
 
 def pack_tick(
@@ -174,4 +174,4 @@ def pack_tick(
     id = NO_ID if id is None else trade_id(id)
     if zone is not None:
         ts = to_nanoseconds(ts, zone)
-    return _pack(ts, price, size, bid, ask, bid_size, ask_size, id, symbol_index, side, MARKET)
+    return pack_record(ts, price, size, bid, ask, bid_size, ask_size, id, symbol_index, side, MARKET)
