@@ -87,7 +87,8 @@ def real_bars(data: Path) -> None:
         low, high = found["accuracy_interval"]
         print(
             f"| {name} | {len(ticks):,} | {1 - found['accuracy']:.1%} ({1 - high:.0%} to {1 - low:.0%}) "
-            f"| {1 - found['baseline']:.1%} | {found['test_windows']} | {found['called']} | {found['verdict']} |",
+            f"| {1 - found['baseline']:.1%} | {found['test_windows']} | {found['called']} "
+            f"| {found['verdict']} |",
             flush=True,
         )
 

@@ -10,11 +10,11 @@ from stream_engine.estimators.receptors import _store, _vote
 from stream_engine.models.receptors.alphabet import blank_alphabet, rules_of
 from stream_engine.models.receptors.dtw import UNIT, shape_in
 from stream_engine.models.receptors.histograms import blank_memory
-from stream_engine.models.receptors.segments import SEGMENTER
+from stream_engine.models.receptors.segments import SEGMENTER, unscaled
 from stream_engine.models.receptors.windows import cut, scan
 from tests.receptors import twins
 
-levels = st.integers(0, 255) | st.sampled_from([0, 255])
+levels = st.integers(0, 256) | st.sampled_from([0, 256])
 sequences = st.lists(st.tuples(levels, levels), min_size=1, max_size=16)
 
 
@@ -52,7 +52,8 @@ def test_segmenter_agrees_with_its_twin(resting):
 def test_a_segment_ends_at_the_turn_not_where_the_turn_shows():
     durations = np.tile([10, 30], 200)
     moves = np.repeat(np.tile([3.0, -1.0], 200), durations)
-    assert {tuple(each) for each in segments_of(moves, 6.0)[-20:].tolist()} == {(204, 51), (102, 153)}
+    shape = unscaled(segments_of(moves, 6.0)[-2:], mean_slope=2, mean_duration=20)
+    np.testing.assert_allclose(shape, [[3, 10], [-1, 30]], atol=0.1)
 
 
 def test_alphabet_agrees_with_its_twin():

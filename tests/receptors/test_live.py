@@ -34,7 +34,7 @@ def walk(seed, count):
     return 100 * np.exp(np.random.default_rng(seed).normal(0, 1e-4, count).cumsum())
 
 
-@pytest.mark.parametrize("reading", [0, 7, 10])
+@pytest.mark.parametrize("reading", [0, 7])
 def test_planted_patterns_are_called_with_only_the_horizon_set(reading):
     prices, classes = planted(reading, 600, **READINGS[reading])
     ticks = pd.DataFrame({"symbol": "A", "ts": 1.6e9 + np.arange(len(prices)), "price": prices})

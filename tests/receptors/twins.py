@@ -13,7 +13,7 @@ def dtw(one, other):
         for j, (other_slope, other_duration) in enumerate(other):
             cost = abs(slope - other_slope) + abs(duration - other_duration)
             table[i + 1, j + 1] = cost + min(table[i, j], table[i, j + 1], table[i + 1, j])
-    return table[-1, -1] / max(len(one), len(other)) / 510
+    return table[-1, -1] / max(len(one), len(other)) / 512
 
 
 def segments(moves, tolerance):
@@ -27,7 +27,7 @@ def segments(moves, tolerance):
         mean_slope += (abs(slope) - mean_slope) / min(len(found) + 1, 48)
         mean_duration += (duration - mean_duration) / min(len(found) + 1, 256)
         shares = 0.5 + (slope / mean_slope / 5 if mean_slope else 0), duration / mean_duration / 2.5
-        found.append([int(np.clip(share, 0, 1) * 255 + 0.5) for share in shares])
+        found.append([int(np.clip(share, 0, 1) * 256 + 0.5) for share in shares])
         path[:] = [point - path[duration] for point in path[duration:]]
         margins[:] = [margins[-1]] * (len(path) - 1)
 

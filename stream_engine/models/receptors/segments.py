@@ -7,7 +7,7 @@ import numpy as np
 from stream_engine.kernel import Array, Record, inline
 from stream_engine.maths import follow, settling_rate
 
-LEVELS = 255  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
+LEVELS = 256  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
 MAX_DURATION = 255
 
 _ROUGHNESS_MEMORY = 128  # steps
