@@ -47,7 +47,8 @@ def replay(
     reader = TickReader(
         files, symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=bool(settings.baskets)
     )
-    cards = replay_files(reader, [file.name for file in files], settings, out=out, report=report, state=state)
+    names = ["standard input" if str(file) == "-" else file.name for file in files]
+    cards = replay_files(reader, names, settings, out=out, report=report, state=state)
 
     if as_json:
         import json

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
 from stream_engine.engine import Engine
 from stream_engine.evaluation.scorecard import Card
+from stream_engine.progress import progress
 from stream_engine.replay.pipeline import stream
-from stream_engine.replay.progress import Meter
 from stream_engine.signal_files import Write, signal_file
 from stream_engine.signals import SignalBatch, iso_time
 
@@ -65,21 +66,29 @@ def _run(
 ) -> None:
     engine.threads = min(os.cpu_count() or 1, MOST_THREADS)
     overlap = _Overlap(engine)
+    started, earlier_duplicates, done = time.monotonic(), engine.duplicates, 0
 
     def process_all(ticks: TickBatch) -> SignalBatch:
+        nonlocal done
         signals = process(ticks)
         if engine.refused:  # unlike a live feed, a file can be given again, so nothing need be dropped
             limit = engine.config.max_symbols
             raise InputError(f"there are more than {limit:,} symbols; raise max_symbols in a --config file")
         overlap.check(signals)
+        done += len(ticks.rows)
+        share = reader.progress
+        show(share, f"{done:,} ticks, {share:.0%}" if share else f"{done:,} ticks")
         return signals
 
-    meter, earlier_duplicates = Meter(reader), engine.duplicates
-    with closing(meter.batches()) as batches:
-        stream(batches, process_all, write)
-    if not meter.ticks:
-        raise InputError("there is no tick to replay; `stream-engine convert FILE` shows how a file is read")
-    log.info(meter.summary(engine.duplicates - earlier_duplicates))
+    with progress() as show:
+        stream(reader, process_all, write)
+    left_out = {
+        "bad rows skipped": reader.skipped,
+        "messages that are not ticks": reader.ignored,
+        "trades dropped for a repeated id": engine.duplicates - earlier_duplicates,
+    }
+    counts = "".join(f"; {what}: {count:,}" for what, count in left_out.items() if count)
+    log.info("Replayed %s ticks in %.1f s%s.", f"{done:,}", time.monotonic() - started, counts)
 
 
 class _Overlap:
