@@ -6,6 +6,7 @@ import json
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -15,10 +16,43 @@ from stream_connectors import mqtt
 from stream_connectors.broker import Broker, BrokerLost, Publication
 from stream_connectors.payloads import PayloadDecoder
 from stream_engine import Engine
+from stream_engine.config import Config
+from stream_engine.service.live import Service
+from stream_engine.service.settings import ServiceConfig
 from tests.brokers import wait_for
 from tests.support import COMMAND
 
 START_NS = 1_700_000_000 * 10**9
+
+BROKEN_PAYLOADS = [
+    b"",
+    b"not json",
+    b'{"price": 10',
+    b'{"price": 10}}',
+    b"\xff\xfe\x00\x01",
+    b'{"symbol": "\xff", "price": 10}',
+    b"null",
+    b"true",
+    b"-5",
+    b"[[]]",
+    b"[" * 100_000,
+    b'{"a":' * 50 + b"1" + b"}" * 50,
+    b'{"ts": 1700000000}',
+    b'{"price": 0}',
+    b'{"price": -1}',
+    b'{"price": NaN}',
+    b'{"price": "inf"}',
+    b'{"price": 1e999}',
+    b'{"price": "ten"}',
+    b'{"price": true}',
+    b'{"price": [1]}',
+    b'{"bid": 0, "ask": 0}',
+    b'{"price": 10, "ts": "yesterday"}',
+    b'{"price": 10, "ts": "2200-01-01T00:00:00Z"}',
+    b'{"price": 10, "ts": 1e300}',
+    b'{"price": 10, "symbol": "%b"}' % (b"x" * 70_000),
+    b'{"price": 10}' + b" " * 2**24,
+]
 
 
 def tick_messages(count, symbols=("A", "B"), seed=0):
@@ -110,6 +144,29 @@ class Listener:
                 self.repeats += name in self.signals
                 if self.signals.setdefault(name, text) != text:
                     self.different.append(name)
+
+
+class Serving:
+    """A context manager: the service on a thread of this process. Leaving raises what it raised."""
+
+    def __init__(self, state, url, config=None, outputs=(), **settings):
+        settings = ServiceConfig.build({"state": str(state), "broker": url} | settings)
+        self.service = Service(settings, config or Config(), outputs=outputs)
+        self.counters, self._loop = self.service.core.counters, asyncio.new_event_loop()
+
+    def __enter__(self):
+        self._pool = ThreadPoolExecutor(1)
+        self.outcome = self._pool.submit(self._loop.run_until_complete, self.service.run())
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self.service.stop)
+        self._pool.shutdown()
+        self._loop.close()
+        self.outcome.result()
+
+    def wait_until_online(self):
+        wait_for(lambda: self.service.monitor.connected or self.outcome.done())
 
 
 class Running:

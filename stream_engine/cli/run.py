@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
+import os
 import signal
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -55,7 +55,7 @@ def run(
       stream-engine run --bar 5s --symbols BTCUSDT,ETHUSDT --max-age 5s --metrics-port 9108
     """
     for stop_signal in _STOP_SIGNALS:
-        signal.signal(stop_signal, lambda *_: sys.exit(0))  # the folder is sound at every moment
+        signal.signal(stop_signal, lambda *_: os._exit(0))  # an exception could be swallowed by the compiler
 
     import asyncio
 

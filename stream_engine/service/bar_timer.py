@@ -17,6 +17,7 @@ class BarTimer:
     """
 
     def __init__(self, bar_ns: int, grace_ns: int) -> None:
+        self.in_use = bar_ns > 0
         self._bar_ns, self._grace_ns = bar_ns, grace_ns
         self._listened = 0
         self._heard: dict[str, tuple[int, int]] = {}  # a symbol's latest time, and `_listened` as it came

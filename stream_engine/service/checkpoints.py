@@ -13,7 +13,7 @@ from stream_engine.snapshot import DamagedState, Snapshot
 
 log = logging.getLogger(__name__)
 
-_DRAFTS = "drafts"
+DRAFTS = ".checkpoint-drafts"
 
 
 class Checkpoints:
@@ -47,7 +47,7 @@ class Checkpoints:
 
     def write(self, position: int, snapshot: Snapshot) -> None:
         """Safe on another thread. A crash leaves the whole checkpoint or none."""
-        drafts = self.folder / _DRAFTS
+        drafts = self.folder / DRAFTS
         try:
             drafts.mkdir(exist_ok=True)
             snapshot.write(drafts / "checkpoint")

@@ -13,14 +13,16 @@ from stream_connectors.broker import Message
 from stream_connectors.errors import quoted
 from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
 from stream_engine.config import Config
+from stream_engine.config.engine import duration_ns
 from stream_engine.kernel import Array
+from stream_engine.service.bar_timer import BarTimer
 from stream_engine.service.folder import StateFolder
 from stream_engine.service.intake import Counters, Intake, Rejection
 from stream_engine.service.journal import Entry
 from stream_engine.service.outbox import Outbox
-from stream_engine.service.recovery import to_stored
 from stream_engine.service.redelivery import Redelivery
 from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.stored import to_stored
 
 
 class Core:
@@ -32,6 +34,7 @@ class Core:
         self.folder = StateFolder(settings.state, config, round(settings.journal_mb * 2**20))
         self.engine, self.journal = self.folder.engine, self.folder.journal
         self.outbox = Outbox(settings, self.journal, self.counters)
+        self.timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace))
         self._redelivery = Redelivery(self.journal.marks())
         self._slots: dict[str, int] = {}
         self._uncommitted: tuple[Entry, list[int], dict[str, Any]] | None = None
@@ -54,14 +57,17 @@ class Core:
                 new.append(message)
                 marks.append(mark)
         ticks = self._learn(self.intake.decode(new), marks, now_ns)
+        if self.timer.in_use and len(ticks):
+            self.timer.hear(ticks, self.engine.symbols, now_ns)
         counters = self.counters
         counters.messages += len(new)
-        counters.ticks += ticks
+        counters.ticks += len(ticks)
         counters.redelivered += len(messages) - len(new)
         counters.broker_dropped = self._redelivery.dropped
 
-    def close_bars(self, ends: Mapping[str, int], now_ns: int) -> None:
-        """Closes time bars by the timer's word, which is recorded like a tick."""
+    def close_bars(self, now_ns: int) -> None:
+        """Closes the time bars that are due. The timer's word is recorded like a tick."""
+        ends = self.timer.due(self.engine.open_bars(), now_ns)
         rows = blank_ticks(len(ends))
         rows["kind"], rows["symbol"], rows["ts"] = CLOSE_BAR, range(len(ends)), list(ends.values())
         self._learn(TickBatch(list(ends), rows), [], now_ns)
@@ -85,16 +91,16 @@ class Core:
         """The job of writing a checkpoint; None while the engine is ahead of the journal."""
         return None if self._uncommitted else self.folder.begin_checkpoint()
 
-    def _learn(self, ticks: TickBatch, marks: list[int], now_ns: int) -> int:
+    def _learn(self, ticks: TickBatch, marks: list[int], now_ns: int) -> Array:
         assert self._uncommitted is None, "commit comes between batches"
         if not marks and not len(ticks.rows):
-            return 0
+            return ticks.rows
         signals = to_stored(self.engine.process(ticks))
         rows = self._by_slot(ticks)
         withheld, notes = self.outbox.choose(signals, now_ns)
         self._uncommitted = Entry(self.journal.last + 1, rows, signals, withheld), marks, notes
         self.counters.signals += len(signals)
-        return len(rows)
+        return rows
 
     def _by_slot(self, ticks: TickBatch) -> Array:
         """The ticks that the engine took, as the journal holds them."""

@@ -72,13 +72,15 @@ class StateFolder:
         """Holds the journal to its cap, but keeps what the newest two checkpoints and the broker lack."""
         if self._untrimmed < _TRIM_BYTES:
             return
-        # Little at a time, so that no tick waits long.
-        most, self._untrimmed = 2 * self._untrimmed, 0
-        excess = min(self.journal.size - self._journal_bytes, most)
+        # Room is made for as much again as has just come. Little goes at a time, so that no tick waits long.
+        added, self._untrimmed = self._untrimmed, 0
+        floor = max(self._journal_bytes - added, self.journal.size - 2 * added)
         held = self.checkpoints.positions()
-        if excess > 0 and len(held) > 2 and self.journal.first > held[0]:
+        while held:
+            self.journal.trim(self.journal.size - floor, min(held[0], confirmed))
+            if self.journal.size <= floor or len(held) <= 2 or confirmed <= held[0]:
+                break
             self.checkpoints.remove([held.pop(0)])
-        self.journal.trim(excess, min(*held[:1], confirmed, self.journal.last))
 
     def start_from_here(self) -> None:
         """Makes the engine's present state the start of the record, whatever the journal says."""

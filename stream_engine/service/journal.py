@@ -14,22 +14,10 @@ from stream_connectors.errors import InputError
 from stream_connectors.ticks import MARKET, TICK
 from stream_engine.kernel import Array
 from stream_engine.service.redelivery import REMEMBERED
+from stream_engine.service.stored import SIGNAL
 from stream_engine.snapshot import DamagedState
 
 FORMAT = 1
-
-# A signal as stored. It is spelt out, so that no change to the engine's own records can alter it.
-SIGNAL = np.dtype(
-    [
-        ("slot", "<i4"),
-        ("seq", "<i8"),
-        ("ts", "<i8"),
-        *[(name, "<f8") for name in ("price", "p_up", "p_move", "expected_bps")],
-        ("direction", "i1"),
-        ("reason", "i1"),
-        *[(name, "<f8") for name in ("p_receptors", "p_network", "p_neighbours")],
-    ]
-)
 
 _SCHEMA = f"""
 BEGIN;

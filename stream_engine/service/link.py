@@ -9,14 +9,13 @@ from typing import TypeVar
 
 from stream_connectors.broker import BrokerLost
 from stream_connectors.mqtt import WINDOW, Connection, Receipts
-from stream_engine.service.bar_timer import BarTimer
 from stream_engine.service.core import Core
 from stream_engine.service.inbox import Inbox
 from stream_engine.service.journal import Unwritable
 from stream_engine.service.monitor import Monitor
 from stream_engine.service.outputs import Output
-from stream_engine.service.recovery import from_stored
 from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.stored import from_stored
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +34,10 @@ class Link:
         settings: ServiceConfig,
         core: Core,
         monitor: Monitor,
-        timer: BarTimer | None,
         outputs: Sequence[Output],
     ) -> None:
         self._connection, self._settings, self._core = connection, settings, core
-        self._monitor, self._timer, self._outputs = monitor, timer, outputs
+        self._monitor, self._outputs = monitor, outputs
         self._work_to_do, self._signals_to_send = asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(core.counters, self._work_to_do)
         self._unconfirmed: asyncio.Queue[tuple[int, Receipts]] = asyncio.Queue(1024)
@@ -83,9 +81,9 @@ class Link:
                 if inbox.messages:
                     self._work_to_do.set()
                     await asyncio.sleep(0)
-            if self._bars_due and self._timer:
+            if self._bars_due:
                 self._bars_due = False
-                core.close_bars(self._timer.due(core.engine.open_bars(), time.time_ns()), time.time_ns())
+                core.close_bars(time.time_ns())
                 await self._commit(0)
 
     async def _commit(self, acknowledgements: int) -> None:
@@ -95,11 +93,9 @@ class Link:
             return
         self._signals_to_send.set()
         await asyncio.sleep(0)  # signals leave before the books are kept
-        engine, now = self._core.engine, time.time_ns()
-        self._monitor.saw(entry, now)
-        if self._timer and entry.from_feed:
-            self._timer.hear(entry.ticks, engine.symbols, now)
+        self._monitor.saw(entry, time.time_ns())
         if self._outputs and len(entry.signals):
+            engine = self._core.engine
             signals = from_stored(entry.signals, engine.symbols, engine.config.horizon)
             for output in self._outputs:
                 await self._connection.publish(output.on_signals(signals, time.time_ns()))
@@ -123,8 +119,7 @@ class Link:
     async def _report(self, on_ready: Callable[[], None]) -> None:
         connection, monitor = self._connection, self._monitor
         await self._subscribe()
-        monitor.connected = True
-        await connection.publish([monitor.status_message()])
+        await connection.publish([monitor.go_online()])
         for output in self._outputs:
             await connection.publish(output.on_connect(time.time_ns()))
         on_ready()
@@ -132,8 +127,8 @@ class Link:
             await asyncio.sleep(BEAT_SECONDS)
             now, waiting = time.time_ns(), self._inbox.messages
             monitor.behind = bool(waiting) and now - waiting[0].arrival_ns > _BEHIND_NS
-            if self._timer:
-                self._timer.beat(now, listening=not (monitor.behind or monitor.disk_full))
+            if self._core.timer.in_use:
+                self._core.timer.beat(now, listening=not (monitor.behind or monitor.disk_full))
                 self._bars_due = True
                 self._work_to_do.set()
             await connection.publish(monitor.reports())

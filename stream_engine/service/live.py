@@ -12,8 +12,6 @@ from typing import Any
 from stream_connectors import mqtt
 from stream_connectors.broker import BrokerLost, BrokerRefused
 from stream_engine.config import Config
-from stream_engine.config.engine import duration_ns
-from stream_engine.service.bar_timer import BarTimer
 from stream_engine.service.core import Core
 from stream_engine.service.journal import Unwritable
 from stream_engine.service.link import BEAT_SECONDS, Link
@@ -45,7 +43,6 @@ class Service:
         self.engine = self.core.engine
         self.monitor = Monitor(settings, self.core)
         self.ready = asyncio.Event()  # set once the engine has first subscribed
-        self._timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace)) if config.bar_ns else None
         self._stopping = asyncio.Event()
         self._writer: threading.Thread | None = None
         self._complaint, self._complained_at = "", 0.0
@@ -96,7 +93,7 @@ class Service:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     async def _serve(self, connection: mqtt.Connection) -> None:
-        link = Link(connection, self.settings, self.core, self.monitor, self._timer, self._outputs)
+        link = Link(connection, self.settings, self.core, self.monitor, self._outputs)
         try:
             await link.run(lambda: self._on_ready(connection.version), self._stopping)
         finally:

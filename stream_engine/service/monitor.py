@@ -23,7 +23,7 @@ Health = Literal["disconnected", "disk_full", "behind", "quiet", "waiting", "war
 
 _STATUS_SECONDS = 1.0
 _SCORES_SECONDS = 3.0
-_SCORES_AT_ONCE = 8  # a card takes as long as fifty ticks
+_SCORE_ROUNDS = 20  # a card takes as long as fifty ticks, so they are made a few at a time
 _WARN_SECONDS = 10.0
 _WARNINGS = {
     "dropped": "dropped %d QoS 0 messages that came too fast; publish at QoS 1 to lose none",
@@ -42,11 +42,16 @@ class Monitor:
         self._lag = self._tick_rate = 0.0
         self._rated_ticks = 0
         self._warm = False
-        self._unscored = set(range(len(core.engine.symbols)))
+        self._unscored: set[int] = set()
         self._scoring: list[int] = []
         self._status_due = self._scores_due = self._warnings_due = self._rejections_due = 0.0
         self._warned: dict[str, int] = {}
         self._said_quiet = False
+
+    def go_online(self) -> Publication:
+        self.connected = True
+        self._unscored.update(range(len(self._core.engine.symbols)))  # the broker may have lost them
+        return self.status_message()
 
     def saw(self, entry: Entry, now_ns: int) -> None:
         if entry.from_feed:
@@ -102,7 +107,8 @@ class Monitor:
         if now >= self._scores_due and not self._scoring:
             self._scores_due = now + _SCORES_SECONDS
             self._scoring, self._unscored = sorted(self._unscored), set()
-        slots, self._scoring = self._scoring[:_SCORES_AT_ONCE], self._scoring[_SCORES_AT_ONCE:]
+        count = len(self._core.engine.symbols) // _SCORE_ROUNDS + 1
+        slots, self._scoring = self._scoring[:count], self._scoring[count:]
         return reports + [self._score(slot) for slot in slots]
 
     def _take_stock(self, now: float) -> None:

@@ -11,8 +11,8 @@ from stream_engine.config.engine import duration_ns
 from stream_engine.kernel import Array
 from stream_engine.service.intake import Counters
 from stream_engine.service.journal import Entry, Journal
-from stream_engine.service.recovery import from_stored
 from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.stored import for_json
 
 ARRAY_SIGNALS = 256  # keeps a message under the 128 KiB that some brokers allow
 
@@ -79,8 +79,8 @@ class Outbox:
         topics += map(self._settings.signal_topic, symbols[len(topics) :])
         in_arrays = self._settings.publish == "batch"
         if in_arrays:
-            stored = stored[np.argsort(stored["slot"], kind="stable")]
-        signals = from_stored(stored, symbols, self._journal.notes["horizon"]).signals()
+            stored = stored.take(np.argsort(stored["slot"], kind="stable"))
+        signals = for_json(stored, symbols, self._journal.notes["horizon"])
         if not in_arrays:
             slots = stored["slot"].tolist()
             return [Publication(topics[slot], _encode(one)) for slot, one in zip(slots, signals, strict=True)]

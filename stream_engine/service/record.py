@@ -12,7 +12,8 @@ from stream_engine.kernel import Array
 from stream_engine.service.checkpoints import Checkpoints
 from stream_engine.service.folder import JOURNAL
 from stream_engine.service.journal import Journal
-from stream_engine.service.recovery import Replay, from_stored, merged
+from stream_engine.service.recovery import Replay, merged
+from stream_engine.service.stored import from_stored
 from stream_engine.signals import Signal, SignalBatch
 
 

@@ -9,24 +9,11 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
 from stream_engine.engine import Engine
 from stream_engine.kernel import Array
-from stream_engine.service.journal import SIGNAL, Entry, Journal
-from stream_engine.signals import SignalBatch
+from stream_engine.service.journal import Entry, Journal
+from stream_engine.service.stored import SIGNAL, to_stored
 from stream_engine.snapshot import DamagedState
-from stream_engine.steps import STEP
 
-_FIELDS = list(SIGNAL.names or ())
 _RUN_TICKS = 65_536
-
-
-def to_stored(signals: SignalBatch) -> Array:
-    stored: Array = signals.rows[_FIELDS].astype(SIGNAL)
-    return stored
-
-
-def from_stored(stored: Array, symbols: list[str], horizon: int) -> SignalBatch:
-    rows = np.zeros(len(stored), STEP)
-    rows[_FIELDS] = stored
-    return SignalBatch(symbols, horizon, rows)
 
 
 def merged(entries: Iterator[Entry]) -> Iterator[Entry]:

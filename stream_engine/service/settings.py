@@ -1,6 +1,6 @@
 """Where the live engine's ticks come from and its signals go. None of this changes a signal."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -31,7 +31,7 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
     bar_grace: str = "1s"
 
     signals_topic: str = "signals/{symbol}"
-    publish: Literal["each", "changes", "batch"] = "each"
+    publish: str = "each"
     max_age: str | None = None
 
     quiet_after: str = "60s"
@@ -45,6 +45,11 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
                     duration_ns(duration)
                 except InputError as error:
                     raise InputError(f"setting {name!r}: {error}") from None
+        if self.publish not in ("each", "changes", "batch"):
+            raise InputError(f"setting 'publish' is {self.publish!r}; it can be each, changes or batch")
+        for topic in self.ticks_topic, self.signals_topic:
+            if "{" in topic.replace("{symbol}", ""):
+                raise InputError(f"topic {topic!r}: only {{symbol}} can be filled in")
         for topic_filter in self.subscriptions:
             check_filter(topic_filter, "the ticks topic")
         if self.ticks_topic.startswith(("$share/", "$queue/")):

@@ -1,0 +1,56 @@
+"""Signals as the journal stores them, and as they are published from there."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_engine.kernel import Array
+from stream_engine.signals import Signal, SignalBatch
+from stream_engine.steps import REASONS, STEP
+
+_FORECASTS = ("p_up", "p_move", "expected_bps")
+_OPINIONS = ("p_receptors", "p_network", "p_neighbours")
+
+# Spelt out, so that no change to the engine's own records can alter what is on disk.
+SIGNAL = np.dtype(
+    [
+        ("slot", "<i4"),
+        ("seq", "<i8"),
+        ("ts", "<i8"),
+        *[(name, "<f8") for name in ("price", *_FORECASTS)],
+        ("direction", "i1"),
+        ("reason", "i1"),
+        *[(name, "<f8") for name in _OPINIONS],
+    ]
+)
+_IN_STEP = STEP[list(SIGNAL.names or ())]
+
+
+def to_stored(signals: SignalBatch) -> Array:
+    return signals.rows.getfield(_IN_STEP).astype(SIGNAL)
+
+
+def from_stored(stored: Array, symbols: Sequence[str], horizon: int) -> SignalBatch:
+    rows = np.zeros(len(stored), STEP)
+    rows.getfield(_IN_STEP)[:] = stored
+    return SignalBatch(symbols, horizon, rows)
+
+
+def for_json(stored: Array, symbols: Sequence[str], horizon: int) -> list[Signal]:
+    """Built a column at a time, for speed. An abstention stays NaN, which msgspec writes as null."""
+    times = stored["ts"].view("M8[ns]")
+    texts = np.datetime_as_string(times, "us", "UTC").tolist()
+    if (fine := stored["ts"] % 1000).any():
+        texts = np.where(fine, np.datetime_as_string(times, "ns", "UTC"), texts).tolist()
+    columns = (
+        map(symbols.__getitem__, stored["slot"].tolist()),
+        stored["seq"].tolist(),
+        texts,
+        stored["price"].tolist(),
+        itertools.repeat(horizon),
+        *(stored[name].tolist() for name in (*_FORECASTS, "direction")),
+        map(REASONS.__getitem__, stored["reason"].tolist()),
+        *(stored[name].tolist() for name in _OPINIONS),
+    )
+    return list(map(Signal, *columns))

@@ -1,0 +1,159 @@
+"""Seeded crashes at every step of the commit order, against a model of a broker with a lasting session."""
+
+import contextlib
+import itertools
+import random
+from collections import deque
+
+import pytest
+
+from stream_engine.service import folder, journal, redelivery
+from stream_engine.service.checkpoints import Checkpoints
+from stream_engine.service.record import open_record
+from tests.live import tick_messages, unbroken_signals
+from tests.service.driving import NOW, by_name, deliveries
+
+STEPS = [
+    "received",
+    "computed",
+    "committing",
+    "committed",
+    "acknowledging",
+    "acknowledged",
+    "publishing",
+    "published",
+    "confirmed",
+    "noted",
+    "copied",
+    "checkpointed",
+    "thinned",
+]
+TICKS = tick_messages(1200)
+
+
+class Crash(BaseException):
+    pass
+
+
+class World:
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+        self.queue = deque(deliveries(TICKS, first_id=65_000))  # the ids wrap round
+        self.signals, self.doom, self.crashes = {}, None, []
+
+    def reach(self, step):
+        if step == self.doom and self.chance.random() < 0.4:
+            self.crashes.append(step)
+            raise Crash
+
+    def serve(self, core):
+        while self.queue or core.outbox.backlog:
+            batch = list(itertools.islice(self.queue, self.chance.randint(1, 30)))
+            try:
+                self.work(core, batch)
+            except Crash:
+                # What was on its way counts as sent, whether or not it had been read.
+                for message in itertools.islice(self.queue, len(batch) + self.chance.randint(0, 30)):
+                    message.resent = True
+                raise
+
+    def work(self, core, batch):
+        self.reach("received")
+        core.take(batch, NOW)
+        self.reach("computed")
+        core.commit()
+        self.reach("committed")
+        for _ in batch:
+            self.queue.popleft()
+            if self.chance.random() < 0.2:
+                self.reach("acknowledging")
+        self.reach("acknowledged")
+        while outgoing := core.outbox.next():
+            position, publications = outgoing
+            for name, text in by_name(publications).items():
+                assert self.signals.setdefault(name, text) == text
+                if self.chance.random() < 0.2:
+                    self.reach("publishing")
+            self.reach("published")
+            core.outbox.confirm(position)
+            self.reach("confirmed")
+        core.tidy()
+        self.reach("noted")
+        if core.folder.checkpoint_due:
+            write = core.begin_checkpoint()
+            self.reach("copied")
+            write()
+            self.reach("thinned")
+
+
+def live_through_crashes(seed, start, monkeypatch):
+    world = World(seed)
+    writing, thin_out = journal.Journal._writing, Checkpoints.thin_out
+
+    @contextlib.contextmanager
+    def writing_until_crash(self):
+        with writing(self) as db:
+            yield db
+            world.reach("committing")
+
+    monkeypatch.setattr(journal.Journal, "_writing", writing_until_crash)
+    monkeypatch.setattr(Checkpoints, "thin_out", lambda *it: world.reach("checkpointed") or thin_out(*it))
+    monkeypatch.setattr(folder, "CHECKPOINT_TICKS", 30)
+    for doom in [*world.chance.sample(STEPS, len(STEPS)), None]:
+        world.doom = None
+        core = start()
+        world.doom = doom
+        with contextlib.suppress(Crash):
+            world.serve(core)
+    return world
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crash_at_any_step_changes_no_signal(seed, start, state, monkeypatch):
+    world = live_through_crashes(seed, start, monkeypatch)
+    assert sorted(world.crashes) == sorted(STEPS)
+    assert world.signals == unbroken_signals(TICKS)
+    with open_record(state) as record:
+        assert record.verify() == (len(TICKS), None)
+
+
+def test_these_crashes_would_count_ticks_twice_but_for_the_marks(start, monkeypatch):
+    monkeypatch.setattr(journal.Journal, "marks", lambda _: [])
+    assert len(live_through_crashes(0, start, monkeypatch).signals) > len(TICKS)
+
+
+def test_a_new_message_like_an_old_one_is_not_skipped():
+    old = deliveries(TICKS[:1] * 65_535)
+    rule = redelivery.Redelivery(map(redelivery.mark_of, old))
+    rule.begin(resumed=True)
+    again, [wrapped] = deliveries(TICKS[:1] * 2, 65_534, resent=True), deliveries(TICKS[:1], 1, resent=True)
+    assert [rule.admit(message) for message in again] == [None, None]
+    assert rule.admit(wrapped) is not None
+    assert rule.admit(deliveries(TICKS[:1], 60_000, resent=True)[0]) is not None  # skipping has ended
+
+
+@pytest.mark.parametrize(("resumed", "resent"), [(False, True), (True, False)])
+def test_only_a_resumed_session_sends_anything_again(start, resumed, resent):
+    core = start()
+    core.take(deliveries(TICKS[:5]), NOW)
+    core.commit()
+    start(resumed=resumed)
+    core = start()  # a lost session is remembered through another crash
+    core.take(deliveries(TICKS[:5], resent=resent), NOW)
+    assert core.counters.ticks == 5
+
+
+@pytest.mark.parametrize(
+    ("ids", "dropped"),
+    [
+        ([*range(1, 200), *range(250, 260)], 50),
+        ([*range(65_000, 65_531), *range(3, 9)], 7),
+        ([*range(65_000, 65_536), *range(1, 9)], 0),
+        ([*range(1, 200), 1, 2, 3, 9, 1], 0),  # a broker that takes the lowest free id
+    ],
+)
+def test_gaps_in_the_packet_ids_tell_of_drops(ids, dropped):
+    rule = redelivery.Redelivery()
+    for packet_id in ids:
+        rule.admit(deliveries(TICKS[:1], packet_id)[0])
+    assert rule.dropped == dropped

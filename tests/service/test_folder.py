@@ -1,0 +1,242 @@
+"""The state folder: damage, refusals, the cap, warm starts, and the record."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from stream_connectors import read_ticks
+from stream_connectors.broker import Message
+from stream_connectors.errors import InputError
+from stream_engine import Engine
+from stream_engine.cli import app
+from stream_engine.config import Config
+from stream_engine.service.folder import StateFolder, warm_start
+from stream_engine.service.journal import Unwritable
+from stream_engine.service.record import open_record
+from tests.live import tick_messages, unbroken_signals
+from tests.service.driving import NOW, by_name, deliveries, learn, send_all
+
+TICKS = tick_messages(600)
+MESSAGES = deliveries(TICKS)
+KEPT_FOLDERS = sorted(Path(__file__).parent.glob("fixtures/state-*.zip"))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def spoil(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def verify(state):
+    with open_record(state) as record:
+        return record.verify()
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def with_two_checkpoints(start):
+    core = start()
+    for part in MESSAGES[:200], MESSAGES[200:400]:
+        learn(core, part)
+        core.begin_checkpoint()()
+    learn(core, MESSAGES[400:500])
+    return core
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(start, state, caplog):
+    with_two_checkpoints(start)
+    spoil(max(state.glob("checkpoint-*")))
+    core = start()
+    learn(core, MESSAGES[500:])
+    assert by_name(send_all(core)) == unbroken_signals(TICKS)
+    assert "is damaged" in caplog.text
+
+
+def test_with_no_sound_checkpoint_nothing_is_touched(start, state):
+    with_two_checkpoints(start).folder.close()
+    for path in state.glob("checkpoint-*"):
+        spoil(path)
+    before = contents(state)
+    with pytest.raises(InputError, match=r"no checkpoint .* is sound"):
+        start()
+    assert contents(state) == before
+
+
+@pytest.mark.parametrize("damage", ["entry", "file"])
+def test_a_damaged_journal_is_refused_and_the_way_out_works(start, state, damage):
+    with_two_checkpoints(start).folder.close()
+    if damage == "entry":
+        with sqlite3.connect(state / "journal.db") as db:
+            db.execute("UPDATE entries SET ticks = zeroblob(length(ticks))")
+        db.close()
+    else:
+        (state / "journal.db").write_bytes(b"junk" * 2000)
+    with pytest.raises(InputError, match=r"damaged.*move journal\.db"):
+        start()
+    (state / "journal.db").unlink()
+    core = start(resumed=False)
+    learn(core, MESSAGES[400:])
+    sent = by_name(send_all(core))
+    assert len(sent) == 200
+    assert sent.items() <= unbroken_signals(TICKS).items()
+    assert verify(state) == (200, None)
+
+
+def test_settings_that_do_not_fit_are_refused_and_nothing_is_touched(start, state, tmp_path):
+    with_two_checkpoints(start)
+    killed = shutil.copytree(state, tmp_path / "killed")
+    before = contents(killed)
+    with pytest.raises(InputError, match=r"horizon 10, not 20.*another --state"):
+        StateFolder(killed, Config(horizon=20))
+    assert contents(killed) == before
+
+
+def test_a_second_engine_is_refused(start, state):
+    start()
+    with pytest.raises(InputError, match="another engine is using"):
+        StateFolder(state, Config())
+
+
+def test_a_later_versions_journal_is_refused(start, state):
+    core = start()
+    core.journal._db.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="later version"):
+        start()
+
+
+def test_a_change_of_costs_is_part_of_the_record(start, state):
+    steps = np.cumsum(np.repeat(np.resize([1, -1], 100), 40))  # easy to call
+    ticks = [TICKS[0]._replace(payload=b'{"ts":1700000000,"price":%d}' % (10_000 + step)) for step in steps]
+    messages, reasons = deliveries(ticks), []
+    for cost, part in (0, messages[:3000]), (500, messages[3000:3500]), (0, messages[3500:]):
+        core = start(Config(horizon=1, cost_bps=cost))
+        learn(core, part)
+        reasons.append({json.loads(message.payload)["reason"] for message in send_all(core)[-100:]})
+    assert ["call" in seen for seen in reasons] == [True, False, True]
+    assert verify(state) == (4000, None)
+
+
+def test_the_journal_keeps_to_its_cap_but_drops_nothing_unconfirmed(start, state):
+    ticks = tick_messages(30_000)
+    messages, core = deliveries(ticks), start(journal_mb=1)
+
+    def work(part, confirming):
+        for first in range(0, len(part), 500):
+            learn(core, part[first : first + 500])
+            sent.extend(send_all(core) if confirming else [])
+            core.tidy()
+            if core.folder.checkpoint_due:
+                core.begin_checkpoint()()
+
+    sent = []
+    work(messages[:12_000], confirming=False)
+    assert core.journal.size > 1.5 * 2**20
+    core = start(journal_mb=1)
+    work(messages[12_000:], confirming=True)
+    assert core.journal.size < 1.3 * 2**20
+    assert len(list(state.glob("checkpoint-*"))) <= 5
+    assert by_name(sent) == unbroken_signals(ticks)
+    agreed, difference = verify(state)
+    assert difference is None
+    assert 1000 < agreed < 10_000
+    spoil(max(state.glob("checkpoint-*")))
+    assert start().engine.scorecard() == core.engine.scorecard()
+
+
+def test_a_full_disk_loses_nothing(start):
+    core = start()
+    learn(core, MESSAGES[:100])
+    core.journal._db.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(Unwritable, match="disk is full"):
+        learn(core, MESSAGES[100:])
+    assert core.begin_checkpoint() is None
+    sent = send_all(core)
+    assert len(sent) == 100
+    core.journal._db.execute("PRAGMA max_page_count = 1000000")
+    core.begin_session(resumed=True)
+    learn(core, deliveries(TICKS[100:], 101, resent=True))
+    assert by_name(sent + send_all(core)) == unbroken_signals(TICKS)
+
+
+def test_a_warm_start_publishes_nothing_and_keeps_what_was_owed(start, state):
+    core = start()
+    learn(core, MESSAGES[:100])
+    core.folder.close()
+    with warm_start(state, Config()) as engine:
+        history = unbroken_signals(TICKS[100:400], engine)
+    spoil(max(state.glob("checkpoint-*")))
+    core = start()
+    learn(core, MESSAGES[400:])
+    sent = by_name(send_all(core))
+    assert len(sent) == 300
+    assert sent | history == unbroken_signals(TICKS)
+    assert verify(state) == (200, None)
+
+
+def test_a_warm_start_that_fails_leaves_the_state_as_it_was(start, state):
+    with pytest.raises(KeyboardInterrupt), warm_start(state, Config()) as engine:
+        unbroken_signals(TICKS, engine)
+        raise KeyboardInterrupt
+    assert start().engine.symbols == []
+
+
+def test_verify_names_the_first_difference(start, state):
+    core = start()
+    entry = learn(core, MESSAGES)
+    assert command("verify", "--state", state).output == "No difference in 600 signals.\n"
+    entry.signals["p_up"][[123, 200]] = 0.987
+    core.journal.append(entry)
+    result = command("verify", "--state", state)
+    assert result.exit_code == 1
+    assert "after 123 signals" in result.output
+    assert '"p_up":0.987' in result.output
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_exported_ticks_replay_to_the_exported_signals(start, state, tmp_path, kind):
+    with_two_checkpoints(start)
+    ticks, signals = tmp_path / f"ticks.{kind}", tmp_path / "signals.parquet"
+    command("export", "ticks", "--state", state, "--out", ticks)
+    command("export", "signals", "--state", state, "--out", signals)
+    assert len(pd.read_parquet(signals)) == 500
+    pd.testing.assert_frame_equal(pd.read_parquet(signals), Engine().replay(read_ticks(ticks)))
+
+
+def test_a_folder_without_a_record_is_named(tmp_path):
+    with pytest.raises(InputError, match="holds no record"):
+        command("verify", "--state", tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_there_is_a_folder_of_a_released_version_to_open():
+    assert KEPT_FOLDERS
+
+
+@pytest.mark.parametrize("archive", KEPT_FOLDERS, ids=lambda path: path.stem)
+def test_a_kept_state_folder_opens_and_goes_on(archive, start, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    facts = msgspec.json.decode((tmp_path / "facts.json").read_bytes())
+    core = start(Config(**facts["settings"]))
+    assert [message.payload.decode() for message in send_all(core)] == facts["unconfirmed"]
+
+    again = [Message(topic, text.encode(), NOW, mid, True) for topic, text, mid in facts["unacknowledged"]]
+    last = json.loads(facts["unconfirmed"][-1])
+    new = Message(again[-1].topic, b"%f" % last["price"], NOW, again[-1].packet_id + 1, True)
+    learn(core, [*again, new])
+    [signal] = [json.loads(message.payload) for message in send_all(core)]
+    assert (signal["symbol"], signal["seq"]) == (facts["symbol"], facts["steps"] + 1)
+    assert signal["p_network"] is not None
+    assert signal["p_up"] != 0.5  # what was learned has come through

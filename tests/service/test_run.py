@@ -1,0 +1,147 @@
+"""`run` as its users meet it."""
+
+import asyncio
+import csv
+import gzip
+import itertools
+import json
+import os
+import random
+
+import aiomqtt
+import pytest
+
+from stream_connectors.broker import Publication
+from stream_connectors.embedded import embedded_broker
+from stream_connectors.errors import InputError
+from stream_engine.config import Config
+from stream_engine.service.record import open_record
+from tests.brokers import free_port, wait_for
+from tests.live import (
+    BROKEN_PAYLOADS,
+    START_NS,
+    Listener,
+    Running,
+    Serving,
+    publish,
+    tick_messages,
+    unbroken_signals,
+)
+from tests.support import run_command
+
+TICKS = tick_messages(200)
+REAL_TICKS = int(os.environ.get("STREAM_ENGINE_PARITY_TICKS", 3000))
+
+
+async def through_aiomqtt(port, payloads):
+    async def gather():
+        return [(await anext(reader.messages)).payload for _ in payloads_of_ticks]
+
+    payloads_of_ticks = [payload for payload in payloads if payload not in BROKEN_PAYLOADS]
+    async with aiomqtt.Client("127.0.0.1", port) as reader, aiomqtt.Client("127.0.0.1", port) as writer:
+        await reader.subscribe("signals/#", qos=1)
+        signals = asyncio.create_task(gather())
+        for first in range(0, len(payloads), 10):
+            await asyncio.gather(
+                *(writer.publish("ticks/real", it, qos=1) for it in payloads[first : first + 10])
+            )
+        return await asyncio.wait_for(signals, 60)
+
+
+def test_a_real_series_among_broken_messages_gives_the_signals_of_replay(mosquitto, data, tmp_path):
+    with gzip.open(data / "series" / "mixed_BTCUSDT.csv.gz", "rt") as series:
+        lines = list(itertools.islice(series, REAL_TICKS + 1))
+    (tmp_path / "real.csv").write_text("".join(lines))
+    run_command("replay", tmp_path / "real.csv", "--out", tmp_path / "signals.jsonl", check=True)
+    replayed = (tmp_path / "signals.jsonl").read_bytes().splitlines()
+
+    ticks = [{name: text for name, text in row.items() if text} for row in csv.DictReader(lines)]
+    payloads, chance = [json.dumps(tick).encode() for tick in ticks], random.Random(0)
+    for broken in BROKEN_PAYLOADS:
+        payloads.insert(chance.randrange(len(payloads)), broken)
+    broker = mosquitto()
+    with Running(tmp_path, broker.url) as engine:
+        engine.wait_until_online()
+        assert asyncio.run(through_aiomqtt(broker.port, payloads)) == replayed
+        assert len(replayed) == len(ticks)
+        with Listener(broker.url, ["engines/#"]) as listener:
+            listener.wait_for_status(state="online", rejected=len(BROKEN_PAYLOADS))
+            engine.kill()
+            listener.wait_for_status(state="offline")
+
+
+def test_the_embedded_broker_serves_and_the_state_carries_over(tmp_path):
+    url, signals = f"mqtt://127.0.0.1:{free_port()}", {}
+    (tmp_path / "settings.toml").write_text(
+        'horizon = 3\n[service]\nname = "lost"\nsignals_topic = "out/{symbol}"'
+    )
+    for part in TICKS[:100], TICKS[100:]:
+        options = "--embedded", "--config", tmp_path / "settings.toml", "--name", "a/b"
+        with Running(tmp_path, url, *options) as engine:
+            engine.wait_until_online()
+            with Listener(url, ["out/#", "engines/#"]) as listener:
+                publish(url, part)
+                signals |= listener.wait_for_signals(100)
+                wait_for(lambda: listener.status("a%2Fb").get("state") == "online")
+                assert engine.stop() == 0
+    assert signals == unbroken_signals(TICKS, horizon=3)
+
+
+def test_the_embedded_broker_names_a_port_that_is_taken():
+    with embedded_broker() as url, pytest.raises(InputError, match="in use"):
+        embedded_broker(port=int(url.rpartition(":")[2])).__enter__()
+
+
+def test_scores_rejections_and_outputs(state):
+    class Diary(list):
+        def __getattr__(self, event):
+            return lambda *given: self.append((event, *given)) or [Publication(f"engines/{event}", b"1")]
+
+    diary = Diary()
+    with embedded_broker() as url, Listener(url) as listener:
+        with Serving(state, url, outputs=[diary]) as serving:
+            serving.wait_until_online()
+            publish(url, [*TICKS[:50], Publication("ticks/A", b"\x1b[2Jnonsense")])
+            card = json.loads(wait_for(lambda: listener.latest.get("engines/default/scores/A")))
+            [rejected] = wait_for(lambda: listener.rejected)
+        listener.wait_for_status(state="offline")
+        wait_for(lambda: "engines/on_stop" in listener.latest)
+    assert (card["symbol"], card["steps"] > 0) == ("A", True)
+    assert (rejected["topic"], rejected["start"]) == ("ticks/A", "\x1b[2Jnonsense")
+    assert {event for event, *_ in diary} == {"on_connect", "on_signals", "on_time", "on_stop"}
+    assert sum(len(given[0].rows) for event, *given in diary if event == "on_signals") == 50
+
+
+def test_bars_closed_by_the_timer_verify(state):
+    config = Config(bar="200ms", basket=("A", "B"))
+    with (
+        embedded_broker() as url,
+        Listener(url) as listener,
+        Serving(state, url, config, bar_grace="100ms") as serving,
+    ):
+        serving.wait_until_online()
+        for bar in range(3):  # nothing follows these ticks, so only the timer can close their bars
+            payload = b'{"ts":%d,"price":%d}' % (START_NS + bar * 10**9, 100 + bar)
+            publish(url, [Publication(f"ticks/{symbol}", payload) for symbol in "ABC"])
+            listener.wait_for_signals(3 * bar + 3)
+    with open_record(state) as record:
+        assert record.verify() == (9, None)
+
+
+def test_a_changed_subscription_replaces_the_old_one(mosquitto, state):
+    broker = mosquitto()
+    with Serving(state, broker.url) as serving:
+        serving.wait_until_online()
+    with Serving(state, broker.url, ticks_topic="ticks/{symbol}", symbols=["A"]) as serving:
+        serving.wait_until_online()
+        wanted = [message for message in TICKS if message.topic == "ticks/A"]
+        publish(broker.url, [*TICKS, wanted[0]])
+        wait_for(lambda: serving.counters.published == len(wanted) + 1)
+    assert serving.counters.messages == len(wanted) + 1
+
+
+def test_a_bad_option_gets_one_message(tmp_path):
+    result = run_command("run", "--broker", "mqtt://me:s3cret@127.0.0.1", cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "s3cret" not in result.stderr
+    assert not list(tmp_path.iterdir())
