@@ -10,6 +10,7 @@ from stream_engine.service.settings import ServiceConfig
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Serving, publish, tick_messages, unbroken_signals
 from tests.service.scripted_broker import ScriptedBroker
+from tests.support import require
 
 TICKS = tick_messages(50)
 both_versions = pytest.mark.parametrize("version", ["3.1.1", "5"])
@@ -40,7 +41,11 @@ def listening(mosquitto, keys, scheme):
             "cert_file": f"{keys}/client.pem",
             "key_file": f"{keys}/client.key",
         }
-    return mosquitto(*lines), f"{scheme}://127.0.0.1:{port}", settings
+    try:
+        return mosquitto(*lines), f"{scheme}://127.0.0.1:{port}", settings
+    except RuntimeError as failure:
+        require("Websockets support not" not in str(failure), "this Mosquitto was built without websockets")
+        raise
 
 
 def refusal(state, url, **settings):
