@@ -89,7 +89,7 @@ class WindowMatchClassifier(base.Classifier):
         self._samples.append((returns, outcome))
         learn(returns, outcome, self._scale, self._memory, self._settings)
 
-    def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         predict, _ = _kernels()
         return self._labels.chances(predict(window_of(x), self._scale, self._memory, self._settings))
 
@@ -114,12 +114,16 @@ def _kernels() -> tuple[Callable[..., float], Callable[..., None]]:
 
 @kernel
 def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -> float:
-    window = memory.window[0]
+    window, status = memory.window[0], memory.status[0]
+    is_new = status.asked == status.last_stored  # else learning can reuse the search that predicting made
     for j in range(len(window)):
         known = j < len(returns) and scale[0] > 0
-        window[j] = grade(returns[-1 - j] / scale[0], settings.top_grades[1]) if known else 0
-    ask(memory, np.intp(0), np.intp(0), settings)
-    return float(memory.status[0].p_up)
+        graded = grade(returns[-1 - j] / scale[0], settings.top_grades[1]) if known else 0
+        is_new |= graded != window[j]
+        window[j] = graded
+    if is_new:
+        ask(memory, 0, 0, settings)
+    return float(status.p_up)
 
 
 @kernel
@@ -131,4 +135,4 @@ def _learn(returns: Array, outcome: int, scale: Array, memory: Memory, settings:
         scale[1] = min(scale[1] + 1, _SCALE_MEMORY)
         scale[0] += (size - scale[0]) / scale[1]
     _predict(returns, scale, memory, settings)
-    teach(memory, np.intp(0), memory.status[0].asked, np.int8(outcome), settings)
+    teach(memory, 0, memory.status[0].asked, outcome, settings)

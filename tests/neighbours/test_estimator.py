@@ -65,3 +65,13 @@ def test_bad_samples_are_refused_and_change_nothing():
         with pytest.raises(InputError, match=message):
             model.learn_one(bad_x, y)
     assert model.predict_proba_one(x) == before
+
+
+def test_predicting_changes_nothing_that_is_learned():
+    asked, unasked, stream = WindowMatchClassifier(), WindowMatchClassifier(), shapes(200, 2)
+    accuracy(asked, stream)
+    for x, y in stream:
+        unasked.learn_one(x, y)
+    assert [asked.predict_proba_one(x) for x, _ in stream] == [
+        unasked.predict_proba_one(x) for x, _ in stream
+    ]

@@ -149,7 +149,7 @@ def _poll(memory: Memory, slot: int, query: Array, sign: int, votes: Array, sett
     """Each expert votes the shrunk mean outcome of its selection. Gives the selections' total size."""
     search, status, rungs = settings.search, memory.status[slot], memory.rungs[slot]
     distances = memory.distances[slot][: status.written]
-    expert, selected, entries = 0, 0, np.intp(0)  # a literal 0 would compile `measure` twice
+    expert, selected, entries = 0, 0, int(np.intp(0))  # a literal 0 would compile `measure` twice
     for length in search.lengths:
         measure(search, distances, memory.columns[slot], query[: length * status.members], entries)
         entries = length * status.members
