@@ -51,8 +51,7 @@ def tune(
     from rich.console import Console
 
     from stream_connectors.files import TickReader
-    from stream_connectors.output import refuse_overwriting
-    from stream_connectors.outputs import replacing
+    from stream_connectors.outputs import refuse_overwriting, replacing
     from stream_engine.config.loading import load_table
     from stream_engine.research import tuning, tuning_output
 
