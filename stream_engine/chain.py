@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,25 +14,28 @@ _WORTH_SORTING = 64
 
 
 class Link(Protocol):
-    def worker(self) -> Callable[[Steps], None]: ...
+    state: Any
+
+    def worker(self) -> tuple[Callable[[Steps, Any, Any], None], Any]: ...
 
 
 class Lane:
     """One thread's way through the stages."""
 
     def __init__(self, links: Sequence[Link]) -> None:
-        self.workers = [link.worker() for link in links]
+        self._workers = [(link, *link.worker()) for link in links]
         _, _, self._features, self._past_features = blank_steps(PIECE)
 
     def advance(self, rows: Array, returns: Array) -> None:
         for start in range(0, len(rows), PIECE):
             piece = rows[start : start + PIECE]
             count = len(piece)
-            steps = Steps(
-                piece, returns[start : start + count], self._features[:count], self._past_features[:count]
-            )
-            for worker in self.workers:
-                worker(steps)
+            features, past_features = self._features[:count], self._past_features[:count]
+            self.run(Steps(piece, returns[start : start + count], features, past_features))
+
+    def run(self, steps: Steps) -> None:
+        for link, advance, settings in self._workers:
+            advance(steps, link.state, settings)
 
 
 class Chain:

@@ -17,18 +17,20 @@ class Classifier(Protocol):
 class Extra:
     """The first symbol trains the classifier given. Each other one trains a copy of it as it was given."""
 
+    state: Any = None  # the classifiers' owner stores them
+
     def __init__(self, given: Classifier | Mapping[str, Classifier], symbols: Sequence[str]) -> None:
         self.by_symbol: dict[str, Classifier] = dict(given) if isinstance(given, Mapping) else {}
         first = next(iter(given.values()), None) if isinstance(given, Mapping) else given
-        if not (first and hasattr(first, "learn_one") and hasattr(first, "predict_proba_one")):
+        if first is None or not (hasattr(first, "learn_one") and hasattr(first, "predict_proba_one")):
             raise InputError("extra must be a river classifier, with learn_one and predict_proba_one")
         self._first, self._template = first, copy.deepcopy(first)
         self._symbols = symbols
 
-    def worker(self) -> Callable[[Steps], None]:
-        return self._advance
+    def worker(self) -> tuple[Callable[[Steps, Any, Any], None], None]:
+        return self._advance, None
 
-    def _advance(self, steps: Steps) -> None:
+    def _advance(self, steps: Steps, *_: None) -> None:
         lessons = steps.rows[["slot", "outcome"]].tolist()
         opinions = []
         for (slot, outcome), now, past in zip(

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib.util
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +53,25 @@ def inline(function: Function) -> Function:
 def bind(function: Function, *examples: object) -> Function:
     """The kernel compiled now for arguments typed exactly like these, with no dispatch left to pay a call."""
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once. Numba sends no event for a kernel that it finds in the cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("stream_engine."):
+            self.given = True
+            logging.getLogger(__name__).warning(
+                "Compiling kernels for this processor, up to half a minute. They are kept in %s.", _cache_root()
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def _cache_root() -> Path:

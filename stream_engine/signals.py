@@ -1,7 +1,6 @@
-"""The engine's output: one signal, or a batch of them as objects, an Arrow table or a DataFrame."""
+"""The engine's output: one signal, or a batch of them as objects or an Arrow table."""
 
 import functools
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -12,7 +11,6 @@ from stream_engine.kernel import Array
 from stream_engine.steps import REASONS, STEP
 
 if TYPE_CHECKING:
-    import pandas as pd
     import pyarrow as pa
 
 Reason = Literal["call", "warming_up", "no_skill", "low_confidence", "below_cost"]
@@ -36,6 +34,10 @@ class Signal(msgspec.Struct, frozen=True, gc=False):
     p_neighbours: float | None
 
 
+COLUMNS = list(Signal.__struct_fields__)
+
+_MINUTE = 60 * 10**9
+_CLOCK_FACES = [f"T{hour:02}:{minute:02}:" for hour in range(24) for minute in range(60)]
 _OPINIONS = ["p_receptors", "p_network", "p_neighbours"]
 _PUBLISHED = ["slot", "seq", "ts", "price", "p_up", "p_move", "expected_bps", "direction", "reason"]
 PUBLISHED_FIELDS = STEP[_PUBLISHED + _OPINIONS]  # a view of steps under this type hides the rest
@@ -56,18 +58,16 @@ class SignalBatch(NamedTuple):
     def table(self) -> "pa.Table":
         import pyarrow as pa
 
-        rows = self.rows
-        columns = {name: np.ascontiguousarray(rows[name]) for name in _PUBLISHED + _OPINIONS}
-        columns["symbol"] = pa.array(self.symbols, pa.string()).take(columns["slot"])
-        columns["ts"] = pa.array(columns["ts"], pa.timestamp("ns", "UTC"))
-        columns["horizon"] = np.full(len(rows), self.horizon)
-        columns["reason"] = pa.array(REASONS).take(columns["reason"])
-        columns |= {name: pa.array(columns[name], from_pandas=True) for name in _OPINIONS}
-        return pa.table({name: columns[name] for name in Signal.__struct_fields__})
+        from stream_connectors.arrays import text_array, to_arrow
 
-    def frame(self) -> "pd.DataFrame":
-        frame: pd.DataFrame = self.table().to_pandas()
-        return frame
+        fields = {name: np.ascontiguousarray(self.rows[name]) for name in _PUBLISHED + _OPINIONS}
+        columns = {name: to_arrow(fields[name]) for name in _PUBLISHED}
+        columns |= {name: to_arrow(fields[name], ~np.isnan(fields[name])) for name in _OPINIONS}
+        columns["symbol"] = text_array(self.symbols).take(columns["slot"])
+        columns["ts"] = columns["ts"].view(pa.timestamp("ns", "UTC"))
+        columns["horizon"] = to_arrow(np.full(len(self.rows), self.horizon))
+        columns["reason"] = text_array(REASONS).take(columns["reason"])
+        return pa.Table.from_arrays([columns[name] for name in COLUMNS], COLUMNS)
 
 
 def make_signal(symbols: Sequence[str], horizon: int, published: tuple[Any, ...]) -> Signal:
@@ -91,11 +91,11 @@ def make_signal(symbols: Sequence[str], horizon: int, published: tuple[Any, ...]
 
 def iso_time(ns: int) -> str:
     """ISO 8601 in UTC, with six decimals, or nine where the time has them."""
-    minute, rest = divmod(ns, 60 * 10**9)
-    digits = f"{rest:011d}"
-    return f"{_iso_minute(minute)}{digits[:2]}.{digits[2:] if rest % 1000 else digits[2:8]}Z"
+    digits = str(ns % _MINUTE + 10**11)  # the leading 1 keeps the zeros, sooner than a format would
+    day, minute = divmod(ns // _MINUTE, len(_CLOCK_FACES))
+    return f"{_date(day)}{_CLOCK_FACES[minute]}{digits[1:3]}.{digits[3:] if ns % 1000 else digits[3:9]}Z"
 
 
 @functools.lru_cache(maxsize=1024)
-def _iso_minute(minute: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:", time.gmtime(minute * 60))
+def _date(day: int) -> str:
+    return str(np.datetime64(day, "D"))

@@ -7,7 +7,6 @@ Stored: a line that names the format, a CRC-32 of all that follows, the header's
 import math
 import os
 import struct
-import tempfile
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
+from stream_connectors.outputs import replacing
 from stream_engine.config.engine import Config
 from stream_engine.kernel import Array
 
@@ -73,13 +73,10 @@ class Snapshot(NamedTuple):
 
     def write(self, path: Path) -> None:
         """Replaces the file in one step, so that a crash leaves the old state or the new."""
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "state")
-            with draft.open("wb") as file:
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with replacing(path) as file:
+            file.write(self.to_bytes())
+            file.flush()
+            os.fsync(file.fileno())
 
     def check_fits(self, config: Config) -> None:
         stored, given = _learned_settings(self.config), _learned_settings(config)

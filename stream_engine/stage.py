@@ -52,10 +52,9 @@ class Stage(Slots[State]):
     def advance(self, steps: Steps) -> None:
         self._advance(steps, self.state, self.settings)
 
-    def worker(self) -> Callable[[Steps], None]:
-        """`advance` with scratch space of its own, so that threads can advance different symbols at once."""
-        advance, settings = self._advance, _private(self.settings)
-        return lambda steps: advance(steps, self.state, settings)
+    def worker(self) -> tuple[Callable[[Steps, State, Any], None], Any]:
+        """The kernel and a copy of its settings: threads that advance other symbols need their own scratch."""
+        return self._advance, _private(self.settings)
 
 
 def _private(settings: Any) -> Any:

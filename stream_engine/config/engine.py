@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from stream_connectors.errors import InputError
+from stream_connectors.ticks import symbol_name
 from stream_engine.config.neighbours import NeighbourConfig
 from stream_engine.config.network import NetworkConfig
 from stream_engine.config.receptors import ReceptorConfig
@@ -62,8 +63,8 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def baskets(self) -> tuple[tuple[str, ...], ...]:
-        loose = tuple(item for item in self.basket if isinstance(item, str))
-        grouped = tuple(tuple(item) for item in self.basket if not isinstance(item, str))
+        loose = tuple(symbol_name(item) for item in self.basket if isinstance(item, str))
+        grouped = tuple(tuple(map(symbol_name, item)) for item in self.basket if not isinstance(item, str))
         return (loose, *grouped) if loose else grouped
 
     @property

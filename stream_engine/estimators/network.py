@@ -6,8 +6,8 @@ from typing import Any
 
 from river import base
 
-from stream_connectors.errors import InputError
 from stream_engine.config.network import NetworkConfig
+from stream_engine.estimators.inputs import Labels
 from stream_engine.models.network.standalone import StandaloneNetwork
 
 
@@ -32,6 +32,7 @@ class _ClusterNetwork(base.Estimator):
         self.ridge = ridge
         self.literal = literal
         config = NetworkConfig.build({name: getattr(self, name) for name in NetworkConfig.setting_names()})
+        self._labels = Labels()
         self._network = StandaloneNetwork(config, logistic=isinstance(self, base.Classifier))
 
     @property
@@ -95,7 +96,7 @@ class ClusterNetworkRegressor(_ClusterNetwork, base.Regressor):
 
 
 class ClusterNetworkClassifier(_ClusterNetwork, base.Classifier):
-    """The network of `ClusterNetworkRegressor` with a logistic output, for labels True and False.
+    """The network of `ClusterNetworkRegressor` with a logistic output, for any two labels.
 
     It takes the same parameters. `ridge` is only where each weight's penalty starts.
 
@@ -112,10 +113,7 @@ class ClusterNetworkClassifier(_ClusterNetwork, base.Classifier):
     """
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        if y not in (True, False):
-            raise InputError(f"labels must be True or False, not {y!r}")
-        self._network.learn(x, float(y))
+        self._network.learn(x, (self._labels.outcome_of(y) + 1) / 2)
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        chance = (1 + math.tanh(self._network.predict(x) / 2)) / 2
-        return {False: 1 - chance, True: chance}
+        return self._labels.chances((1 + math.tanh(self._network.predict(x) / 2)) / 2)

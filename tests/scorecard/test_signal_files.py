@@ -62,7 +62,7 @@ def test_csv_reads_back_exactly_and_starts_no_formula(tmp_path):
 def test_parquet_gathers_small_batches_into_large_row_groups(tmp_path):
     signals = made_up(70_000)
     path = write_in_pieces(tmp_path / "a.parquet", signals, 70)
-    pd.testing.assert_frame_equal(pd.read_parquet(path), signals.frame(), check_exact=True)
+    pd.testing.assert_frame_equal(pd.read_parquet(path), signals.table().to_pandas(), check_exact=True)
     assert parquet.read_table(path)["p_receptors"].null_count == len(signals.rows[::3])
     assert parquet.read_metadata(path).num_row_groups == 2
 

@@ -1,0 +1,118 @@
+"""No look-ahead, one path however ticks arrive, and a restart that equals never having stopped."""
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_engine import Engine
+from tests.series import autocorrelated, market, skill, ticks_at, walk
+
+TICKS = pd.concat([market(900, "A"), market(600, "B", 1), market(300, "C", 2)])
+TICKS = TICKS.sort_values("ts", kind="stable", ignore_index=True)
+SETTINGS = [
+    {},
+    {"horizon": 1, "basket": ["A", "B"]},
+    {"horizon": 25, "bar": "2t"},
+    {"horizon": 3, "bar": "1s", "basket": ["B", "C"]},
+]
+any_settings, any_cut = st.sampled_from(SETTINGS), st.integers(0, len(TICKS))
+
+
+def assert_same(left, right):
+    pd.testing.assert_frame_equal(left.reset_index(drop=True), right.reset_index(drop=True), check_exact=True)
+
+
+@given(any_settings, any_cut)
+def test_a_prefix_of_the_ticks_gives_a_prefix_of_the_signals(options, cut):
+    early = Engine(**options).replay(TICKS[:cut])
+    assert_same(early, Engine(**options).replay(TICKS)[: len(early)])
+
+
+@given(any_settings, st.lists(any_cut, max_size=6))
+def test_batch_cuts_change_nothing(options, cuts):
+    engine, edges = Engine(**options), [0, *sorted(cuts), len(TICKS)]
+    parts = [engine.replay(TICKS[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    assert_same(pd.concat(parts), Engine(**options).replay(TICKS))
+
+
+@settings(max_examples=12)
+@given(any_settings, any_cut)
+def test_a_saved_engine_goes_on_as_if_it_had_not_stopped(tmp_path, options, cut):
+    first, unbroken = Engine(**options), Engine(**options)
+    before = first.replay(TICKS[:cut])
+    first.save(tmp_path / "model.state")
+    second = Engine.load(tmp_path / "model.state")
+    assert_same(pd.concat([before, second.replay(TICKS[cut:])]), unbroken.replay(TICKS))
+    assert second.scorecard() == unbroken.scorecard()
+    assert second.explain("A") == unbroken.explain("A")
+
+
+@pytest.mark.parametrize("options", SETTINGS)
+def test_unrelated_symbols_change_nothing(options):
+    crowd = pd.concat([market(700, "other", 5), TICKS]).sort_values("ts", kind="stable")
+    signals = Engine(**options).replay(crowd)
+    assert_same(signals[signals["symbol"] != "other"], Engine(**options).replay(TICKS))
+
+
+@pytest.mark.parametrize("options", SETTINGS)
+def test_update_gives_the_signals_of_replay(options):
+    engine, signals = Engine(**options), []
+    for tick in TICKS.to_dict("records"):
+        own = engine.update(**tick)
+        signals += engine.last_update()
+        assert own == next((each for each in engine.last_update() if each.symbol == tick["symbol"]), None)
+    expected = Engine(**options).replay(TICKS)
+    updated = pd.DataFrame(msgspec.to_builtins(signals)).astype(expected.dtypes)
+    assert_same(updated, expected)
+
+
+def test_threads_change_nothing():
+    ticks = pd.concat([market(3000, name, seed) for seed, name in enumerate("ABCDE")]).sort_values("ts")
+    engine = Engine()
+    engine.threads = 3
+    assert_same(engine.replay(ticks), Engine().replay(ticks))
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_the_scale_of_prices_does_not_matter(factor):
+    ticks = market(20_000)
+    scaled = ticks.assign(**{name: ticks[name] * factor for name in ("price", "bid", "ask")})
+    plain = skill(Engine().replay(ticks))
+    assert plain > 0.005
+    assert skill(Engine().replay(scaled)) == pytest.approx(plain, abs=2e-4)
+
+
+def assert_well_formed(signals):
+    assert signals[["p_up", "p_move"]].stack().between(0, 1).all()
+    assert np.isfinite(signals[["p_up", "p_move", "expected_bps", "p_network"]]).all(axis=None)
+
+
+@given(st.floats(1e-300, 1e300))
+def test_flat_prices_say_nothing_and_never_give_nan(price):
+    signals = Engine().replay(ticks_at(np.full(300, price)))
+    assert_well_formed(signals)
+    assert (signals["p_up"] == 0.5).all()
+    assert not signals["direction"].any()
+    assert signals["p_move"].iloc[-1] < 0.01
+
+
+extremes = st.floats(5e-324, 1.7e308) | st.sampled_from([1.0, 1.0001, 5e-324, 1.7e308])
+wild_ticks = st.fixed_dictionaries(
+    {"symbol": st.sampled_from("AB"), "ts": st.floats(0, 4e9), "price": extremes},
+    optional=dict.fromkeys(("size", "bid", "ask", "bid_size", "ask_size"), extremes),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(wild_ticks, min_size=20, max_size=60), st.booleans())
+def test_no_accepted_tick_poisons_the_models(ticks, repeated):
+    engine = Engine(horizon=2, basket=["A", "B"])
+    wild = [engine.update(**tick) for tick in ticks * (30 if repeated else 1)]
+    assert_well_formed(pd.DataFrame(msgspec.to_builtins(wild)).astype({"p_network": float}))
+    signals = engine.replay(walk(autocorrelated(6000)))
+    assert_well_formed(signals)
+    assert skill(signals[-1000:]) > 0.2
+    msgspec.json.encode([engine.scorecard(), engine.explain("A")])
