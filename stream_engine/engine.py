@@ -197,7 +197,11 @@ class Engine:
         return engine
 
     def save(self, path: Path | str) -> None:
-        self.snapshot().write(Path(path))
+        """Replaces the file in one step, so that a crash leaves the old state or the new."""
+        from stream_connectors.outputs import replacing
+
+        with replacing(Path(path)) as file:
+            self.snapshot().write(file)
 
     @classmethod
     def load(cls, path: Path | str, *, extra: Extras = None) -> "Engine":

@@ -64,7 +64,8 @@ class _Notice(event.Listener):  # type: ignore[misc]
         if not self.given and started.data["dispatcher"].__module__.startswith("stream_engine."):
             self.given = True
             logging.getLogger(__name__).warning(
-                "Compiling kernels for this processor, up to half a minute. They are kept in %s.", _cache_root()
+                "Compiling kernels for this processor, up to half a minute. They are kept in %s.",
+                _cache_root(),
             )
 
     def on_end(self, _: Any) -> None:

@@ -8,14 +8,12 @@ import math
 import os
 import struct
 import zlib
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_connectors.outputs import replacing
 from stream_engine.config.engine import Config
 from stream_engine.kernel import Array
 
@@ -71,12 +69,11 @@ class Snapshot(NamedTuple):
             offset += arrays[name].nbytes
         return cls(Config.build(header.config), header.symbols, arrays)
 
-    def write(self, path: Path) -> None:
-        """Replaces the file in one step, so that a crash leaves the old state or the new."""
-        with replacing(path) as file:
-            file.write(self.to_bytes())
-            file.flush()
-            os.fsync(file.fileno())
+    def write(self, file: BinaryIO) -> None:
+        """Returns once the disk has it."""
+        file.write(self.to_bytes())
+        file.flush()
+        os.fsync(file.fileno())
 
     def check_fits(self, config: Config) -> None:
         stored, given = _learned_settings(self.config), _learned_settings(config)

@@ -50,7 +50,8 @@ class Checkpoints:
         drafts = self.folder / DRAFTS
         try:
             drafts.mkdir(exist_ok=True)
-            snapshot.write(drafts / "checkpoint")
+            with (drafts / "checkpoint").open("wb") as file:
+                snapshot.write(file)
             (drafts / "checkpoint").replace(self.path(position))
             folder = os.open(self.folder, os.O_RDONLY)
             try:

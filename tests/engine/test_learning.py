@@ -126,11 +126,11 @@ def test_a_million_flat_ticks_leave_the_network_bounded_and_it_learns_again():
 
 def test_an_extra_classifier_is_trained_and_heard():
     ticks = pd.concat([walk(series.large_or_small(4000)), walk(autocorrelated(50), "B")])
-    blunted = {"horizon": 1, "network": {"max_nodes": 1}, "neighbours": {"windows": [1], "capacity": 32}}
+    blunted = {"horizon": 1, "network": {"max_nodes": 1}, "neighbours": {"selector": "correlation"}}
     model = tree.HoeffdingTreeClassifier(grace_period=50)
     engine = Engine(extra=model, **blunted)
     engine.replay(ticks)
-    assert engine.explain("A")["opinions"]["extra"]["share"] > 0.1
+    assert engine.explain("A")["opinions"]["extra"]["share"] > 0.3
     assert engine.extra.by_symbol["A"] is model is not engine.extra.by_symbol["B"]
     assert model.n_nodes > 1
     with pytest.raises(InputError, match="classifier"):

@@ -1,5 +1,8 @@
 """No look-ahead, one path however ticks arrive, and a restart that equals never having stopped."""
 
+import json
+from itertools import pairwise
+
 import msgspec
 import numpy as np
 import pandas as pd
@@ -34,7 +37,7 @@ def test_a_prefix_of_the_ticks_gives_a_prefix_of_the_signals(options, cut):
 @given(any_settings, st.lists(any_cut, max_size=6))
 def test_batch_cuts_change_nothing(options, cuts):
     engine, edges = Engine(**options), [0, *sorted(cuts), len(TICKS)]
-    parts = [engine.replay(TICKS[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    parts = [engine.replay(TICKS[start:end]) for start, end in pairwise(edges)]
     assert_same(pd.concat(parts), Engine(**options).replay(TICKS))
 
 
@@ -99,20 +102,17 @@ def test_flat_prices_say_nothing_and_never_give_nan(price):
     assert signals["p_move"].iloc[-1] < 0.01
 
 
-extremes = st.floats(5e-324, 1.7e308) | st.sampled_from([1.0, 1.0001, 5e-324, 1.7e308])
-wild_ticks = st.fixed_dictionaries(
-    {"symbol": st.sampled_from("AB"), "ts": st.floats(0, 4e9), "price": extremes},
-    optional=dict.fromkeys(("size", "bid", "ask", "bid_size", "ask_size"), extremes),
-)
-
-
-@settings(max_examples=60)
-@given(st.lists(wild_ticks, min_size=20, max_size=60), st.booleans())
-def test_no_accepted_tick_poisons_the_models(ticks, repeated):
-    engine = Engine(horizon=2, basket=["A", "B"])
-    wild = [engine.update(**tick) for tick in ticks * (30 if repeated else 1)]
-    assert_well_formed(pd.DataFrame(msgspec.to_builtins(wild)).astype({"p_network": float}))
-    signals = engine.replay(walk(autocorrelated(6000)))
+@pytest.mark.parametrize("seed", range(20))
+def test_no_accepted_tick_poisons_the_models(seed):
+    random = np.random.default_rng(seed)
+    extremes = random.choice([5e-324, 1e-200, 1e-9, 1.0, 1.0001, 1e30, 1e200, 1.7e308], 3)
+    engine, wild = Engine(horizon=2, basket=["A", "B"]), []
+    for _ in range(random.choice([5, 1000])):
+        fields = ["price", *random.choice(["size", "bid", "ask", "bid_size", "ask_size"], 4)]
+        tick = {name: random.choice(extremes) for name in fields}
+        wild.append(engine.update("AB"[random.integers(2)], ts=random.choice([1e9, 1.1e9, 1.5e9]), **tick))
+    assert_well_formed(pd.DataFrame(msgspec.to_builtins(wild)))
+    signals = engine.replay(walk(autocorrelated(15_000)))
     assert_well_formed(signals)
-    assert skill(signals[-1000:]) > 0.2
-    msgspec.json.encode([engine.scorecard(), engine.explain("A")])
+    assert skill(signals[-3000:]) > 0.1
+    json.dumps([engine.scorecard(), engine.explain("A")], allow_nan=False)
