@@ -211,4 +211,6 @@ class Connection:
             return BrokerLost("another client took our session; is a copy of the state folder in use?")
         if isinstance(cause, ConnectionRefusedError):
             return BrokerLost("nothing is listening there")
-        return BrokerLost(str(cause or "") or "the connection was closed")
+        if isinstance(cause, mqttium.NotConnectedError | ConnectionResetError) or not str(cause or ""):
+            return BrokerLost("the connection was closed")
+        return BrokerLost(str(cause))

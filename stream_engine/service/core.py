@@ -35,7 +35,7 @@ class Core:
         self.engine, self.journal = self.folder.engine, self.folder.journal
         self.outbox = Outbox(settings, self.journal, self.counters)
         self.timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace))
-        self._redelivery = Redelivery(self.journal.marks())
+        self._redelivery = Redelivery()
         self._slots: dict[str, int] = {}
         self._uncommitted: tuple[Entry, list[int], dict[str, Any]] | None = None
 
@@ -44,7 +44,7 @@ class Core:
         self.commit()
         if not resumed:
             self.journal.forget_marks()
-        self._redelivery.begin(resumed)
+        self._redelivery.begin(self.journal.marks(self.outbox.confirmed))
         self.outbox.rewind()
 
     def take(self, messages: Sequence[Message], now_ns: int) -> None:

@@ -74,6 +74,7 @@ class StateFolder:
             return
         # Room is made for as much again as has just come. Little goes at a time, so that no tick waits long.
         added, self._untrimmed = self._untrimmed, 0
+        self.journal.trim_marks(confirmed)
         floor = max(self._journal_bytes - added, self.journal.size - 2 * added)
         held = self.checkpoints.positions()
         while held:

@@ -22,7 +22,7 @@ FORMAT = 1
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE entries (position INTEGER PRIMARY KEY, checksum, settings, withheld, signals, ticks);
-CREATE TABLE marks (messages_so_far INTEGER PRIMARY KEY, marks);
+CREATE TABLE marks (messages_so_far INTEGER PRIMARY KEY, position, marks);
 CREATE TABLE symbols (slot INTEGER PRIMARY KEY, name);
 CREATE TABLE notes (name PRIMARY KEY, value) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
@@ -101,7 +101,8 @@ class Journal:
             row = entry.position, _checksum(parts), *parts
             db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
             if marks:
-                db.execute("REPLACE INTO marks VALUES (?, ?)", (messages, np.array(marks, "<u8").tobytes()))
+                packed = np.array(marks, "<u8").tobytes()
+                db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (messages, entry.position, packed))
             if newcomers:
                 db.executemany("REPLACE INTO symbols VALUES (?, ?)", enumerate(newcomers, len(self.symbols)))
             if notes:
@@ -127,12 +128,13 @@ class Journal:
             settings, withheld, signals, ticks = parts
             yield Entry(after, np.frombuffer(ticks, TICK), np.frombuffer(signals, SIGNAL), withheld, settings)
 
-    def marks(self) -> list[int]:
-        """Those of the latest messages, oldest first."""
+    def marks(self, confirmed: int) -> list[int]:
+        """Those of the messages whose acknowledgement may not have reached the broker, oldest first."""
         with self._reading():
+            settled = self._settled(confirmed)
             query = "SELECT marks FROM marks WHERE messages_so_far > ? ORDER BY messages_so_far"
-            stored = b"".join(marks for (marks,) in self._db.execute(query, (self._messages - REMEMBERED,)))
-            marks: list[int] = np.frombuffer(stored, "<u8")[-REMEMBERED:].tolist()
+            stored = b"".join(marks for (marks,) in self._db.execute(query, (settled,)))
+            marks: list[int] = np.frombuffer(stored, "<u8")[settled - self._messages :].tolist()
         return marks
 
     def forget_marks(self) -> None:
@@ -158,7 +160,22 @@ class Journal:
                 while size > 0 and (row := oldest.fetchone()):
                     reached, size = row[0], size - row[1]
             db.execute("DELETE FROM entries WHERE position <= ?", (reached,))
-            db.execute("DELETE FROM marks WHERE messages_so_far <= ?", (self._messages - REMEMBERED,))
+
+    def trim_marks(self, confirmed: int) -> None:
+        with self._writing() as db:
+            # The last settled row stays, to show where the settled ones end.
+            query = "SELECT max(messages_so_far) FROM marks WHERE messages_so_far <= ?"
+            db.execute(f"DELETE FROM marks WHERE messages_so_far < ({query})", (self._settled(confirmed),))
+
+    def _settled(self, confirmed: int) -> int:
+        """How many messages the broker cannot send again.
+
+        It can have no more unacknowledged than there are packet ids, unless it reuses them. Even then it
+        has read the acknowledgements that went out before the signals which it has confirmed.
+        """
+        query = "SELECT messages_so_far FROM marks WHERE position < ? ORDER BY messages_so_far DESC LIMIT 1"
+        proven = self._db.execute(query, (confirmed,)).fetchone()
+        return min(self._messages - REMEMBERED, proven[0] if proven else 0)
 
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]

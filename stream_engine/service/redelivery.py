@@ -1,13 +1,14 @@
 """Tells messages that the broker sends again from new ones, and notices those that it dropped."""
 
 import zlib
-from collections import Counter, deque
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 
 from stream_connectors.broker import Message
 
 _PACKET_IDS = 65_535
-REMEMBERED = _PACKET_IDS // 2  # any more, and a new message could be taken for an old one with its id
+REMEMBERED = _PACKET_IDS - 1  # one more, and the first new message would meet the old one with its id
+_TRUSTED_RUN = 100  # of ids in sequence, after which a gap means a drop
 
 
 def mark_of(message: Message) -> int:
@@ -23,22 +24,17 @@ class Redelivery:
     sent but never read. So a message is skipped only while each one so far has matched a journalled one.
     """
 
-    def __init__(self, marks: Iterable[int] = ()) -> None:
-        self._recent = deque(marks, maxlen=REMEMBERED)
+    def __init__(self) -> None:
         self._expected: Counter[int] = Counter()
-        self._last_id = 0
-        self._in_sequence = 0
+        self._last_id = self._in_sequence = 0
         self.dropped = 0
 
-    def begin(self, resumed: bool) -> None:
-        if not resumed:
-            self._recent.clear()
-        self._expected = Counter(self._recent)
+    def begin(self, marks: Sequence[int]) -> None:
+        """Takes the marks of the journalled messages that the broker may send again, oldest first."""
+        self._expected = Counter(marks)
         self._last_id = self._in_sequence = 0
-        dropped = self.dropped
-        for mark in self._recent:
-            self._follow(mark & 0xFFFF)
-        self.dropped = dropped
+        for mark in marks[-10 * _TRUSTED_RUN :]:
+            self._skipped_before(mark & 0xFFFF)
 
     def admit(self, message: Message) -> int | None:
         """The mark to journal for a new QoS 1 message; None for one that is in the journal already."""
@@ -48,17 +44,15 @@ class Redelivery:
                 self._expected[mark] -= 1
                 return None
             self._expected.clear()
-        self._recent.append(mark)
-        self._follow(message.packet_id)
+        self.dropped += self._skipped_before(message.packet_id)
         return mark
 
-    def _follow(self, packet_id: int) -> None:
+    def _skipped_before(self, packet_id: int) -> int:
         """Mosquitto numbers messages in sequence, those that it drops too. Other brokers may reuse ids."""
-        skipped = (packet_id - self._last_id - 1) % _PACKET_IDS
+        last, self._last_id = self._last_id, packet_id
+        skipped = (packet_id - last - 1) % _PACKET_IDS
         if not skipped:
             self._in_sequence += 1
-        elif self._in_sequence >= 100 and (packet_id > self._last_id or self._last_id > REMEMBERED):
-            self.dropped += skipped
-        else:
-            self._in_sequence = 0
-        self._last_id = packet_id
+        elif self._in_sequence < _TRUSTED_RUN or packet_id <= last < _PACKET_IDS // 2:
+            self._in_sequence = skipped = 0
+        return skipped

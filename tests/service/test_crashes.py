@@ -11,7 +11,7 @@ from stream_engine.service import folder, journal, redelivery
 from stream_engine.service.checkpoints import Checkpoints
 from stream_engine.service.record import open_record
 from tests.live import tick_messages, unbroken_signals
-from tests.service.driving import NOW, by_name, deliveries
+from tests.service.driving import NOW, by_name, deliveries, learn, send_all
 
 STEPS = [
     "received",
@@ -118,18 +118,31 @@ def test_a_crash_at_any_step_changes_no_signal(seed, start, state, monkeypatch):
 
 
 def test_these_crashes_would_count_ticks_twice_but_for_the_marks(start, monkeypatch):
-    monkeypatch.setattr(journal.Journal, "marks", lambda _: [])
+    monkeypatch.setattr(journal.Journal, "marks", lambda *_: [])
     assert len(live_through_crashes(0, start, monkeypatch).signals) > len(TICKS)
 
 
-def test_a_new_message_like_an_old_one_is_not_skipped():
-    old = deliveries(TICKS[:1] * 65_535)
-    rule = redelivery.Redelivery(map(redelivery.mark_of, old))
-    rule.begin(resumed=True)
-    again, [wrapped] = deliveries(TICKS[:1] * 2, 65_534, resent=True), deliveries(TICKS[:1], 1, resent=True)
-    assert [rule.admit(message) for message in again] == [None, None]
-    assert rule.admit(wrapped) is not None
-    assert rule.admit(deliveries(TICKS[:1], 60_000, resent=True)[0]) is not None  # skipping has ended
+def test_a_new_message_is_not_taken_for_the_old_one_with_its_id_and_bytes(start):
+    alike = deliveries(TICKS[:1] * 70_010, resent=True)
+    core = start(publish="batch")
+    for part in alike[:68_000], alike[68_000:69_000], alike[69_000:70_000]:
+        learn(core, part)
+    send_all(core)
+    core.tidy()
+    core = start()
+    learn(core, alike[10_000:])
+    assert (core.counters.redelivered, core.counters.ticks) == (60_000, 10)
+
+
+def test_more_lost_acknowledgements_than_there_are_ids_are_put_up_with(start):
+    messages = deliveries(tick_messages(70_010), resent=True)
+    core = start()
+    for first in range(0, 70_000, 10_000):
+        learn(core, messages[first : first + 10_000])
+        core.tidy()
+    core = start()
+    learn(core, messages)
+    assert (core.counters.redelivered, core.counters.ticks) == (70_000, 10)
 
 
 @pytest.mark.parametrize(("resumed", "resent"), [(False, True), (True, False)])
