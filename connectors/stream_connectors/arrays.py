@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -67,3 +68,17 @@ def as_text(array: pa.Array) -> pa.Array:
     """Any column as strings, with empty ones for nulls."""
     text = array.cast(pa.string())
     return text.fill_null(text_scalar("")) if text.null_count else text
+
+
+def distinct_texts(column: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array]:
+    """A column's distinct values as text, and each row's place among them."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.null_count == len(column):
+        return [""], np.zeros(len(column), np.int32)
+    if not pa.types.is_dictionary(column.type):
+        if not column.null_count and column[0] == column[-1] and pc.all(pc.equal(column, column[0])).as_py():
+            return as_text(column[:1]).to_pylist(), np.zeros(len(column), np.int32)
+        column = column.dictionary_encode()
+    texts = as_text(column.dictionary).to_pylist() + [""] * bool(column.null_count)
+    return texts, to_numpy(column.indices.cast(pa.int32()), np.int32, len(texts) - 1)

@@ -111,7 +111,7 @@ class DelimitedFile:
         elif role == "id":
             kinds = [pa.int64()]
         elif role != "ts":
-            return pa.dictionary(pa.int32(), pa.string())
+            return pa.dictionary(pa.int32(), pa.string()) if len(set(values)) > 1 else pa.string()
         elif layout.timing and layout.timing.forms[column].numbers != "digits":
             kinds = [pa.int64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")]
             if all(

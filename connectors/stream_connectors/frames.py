@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from stream_connectors.arrays import Array, to_arrow
 from stream_connectors.columnar import first_cell
 from stream_connectors.columns import decide_layout
 from stream_connectors.errors import InputError
@@ -16,10 +18,8 @@ from stream_connectors.ordering import BATCH_ROWS, oldest_first
 from stream_connectors.rows import read_rows
 from stream_connectors.tables import SAMPLE_ROWS, Table, plain
 from stream_connectors.tally import Tally, renamed
-from stream_connectors.threads import in_order
-from stream_connectors.ticks import TickBatch, symbol_name
+from stream_connectors.ticks import FIELDS, NO_ID, NUMBERS, TICK, TickBatch, symbol_name
 from stream_connectors.times import find_zone
-from stream_connectors.writing import tick_table
 
 UNNAMED = "unnamed"
 
@@ -34,10 +34,40 @@ def read_ticks(
 ) -> pd.DataFrame:
     """A file's ticks, with a column for each tick field. Bad rows are logged, and counted in `attrs`."""
     reader = TickReader(path, symbol=symbol, tz=tz, columns=columns, fields=fields)
-    table = pa.concat_tables(in_order(tick_table, reader))
-    frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get, split_blocks=False)
+    numbers = {field: np.empty(0, TICK[field]) for field in ("ts", "id", *NUMBERS)}
+    symbols, sides, count = [], [], 0
+    for batch in reader:
+        rows, start = batch.rows, count
+        count += len(rows)
+        if count > len(
+            numbers["ts"]
+        ):  # room for the whole file, as far as can be told; spare room is never touched
+            room = max(2 * start, int(1.2 * count / max(reader.progress, 0.001)))
+            numbers = {field: _moved(values[:start], room) for field, values in numbers.items()}
+        for field, values in numbers.items():
+            values[start:count] = rows[field]
+        symbols.append(_spelled(batch.symbols, rows["symbol"]))
+        sides.append(_spelled(["sell", None, "buy"], rows["side"] + 1))
+    table: dict[str, Any] = {field: values[:count] for field, values in numbers.items()}
+    table["ts"] = pd.DatetimeIndex(table["ts"], dtype="datetime64[ns, UTC]", copy=False)
+    table["id"] = pd.arrays.IntegerArray(table["id"], table["id"] == NO_ID)
+    table["symbol"], table["side"] = (pa.chunked_array(parts).to_pandas() for parts in (symbols, sides))
+    frame = pd.DataFrame({field: table[field] for field in FIELDS}, copy=False)
     frame.attrs.update(skipped=reader.skipped, ignored=reader.ignored)
     return frame
+
+
+def _moved(values: Array, room: int) -> Array:
+    larger = np.empty(room, values.dtype)
+    larger[: len(values)] = values
+    return larger
+
+
+def _spelled(words: Sequence[str | None], codes: Array) -> pa.Array:
+    codes = np.ascontiguousarray(codes)
+    if codes.min() == codes.max():
+        return pa.repeat(pa.scalar(words[codes[0]], pa.large_string()), len(codes))
+    return pa.array(words, pa.large_string()).take(to_arrow(codes))
 
 
 def frame_batches(
@@ -101,7 +131,7 @@ class _Columns(dict[int, Any]):
         elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":
             values = pd.Series(values).map(str, na_action="ignore").where(pd.notna(pd.Series(values)), None)
         try:
-            self[column] = pa.array(values, from_pandas=True)
+            self[column] = pa.array(values, from_pandas=values.dtype != np.float64)  # NaN stays NaN
         except (pa.ArrowException, UnicodeError) as error:
             raise InputError(f"cannot read column {self.names[column]!r}: {error}") from None
         return self[column]

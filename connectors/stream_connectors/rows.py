@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors.arrays import Array, as_text, present, to_arrow, to_numpy
+from stream_connectors.arrays import Array, as_text, distinct_texts, present, to_arrow, to_numpy
 from stream_connectors.columns import Layout
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.number_columns import read_numbers
@@ -33,6 +33,8 @@ from stream_connectors.times import DAY, future_fault
 from stream_connectors.timing import Timing
 
 FAULTS_SHOWN = 10
+
+_NAN_BITS = np.array(np.nan).view(np.int64)
 
 
 class Block(NamedTuple):
@@ -70,7 +72,7 @@ def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: 
     for role, column in layout.roles.items():
         if role in SIDE_READERS:
             sides, codes = _each_distinct(columns[column], SIDE_READERS[role], 0, faults)
-            rows["side"] = np.array(sides, np.int16).take(codes)
+            rows["side"] = sides[0] if len(sides) == 1 else np.array(sides, np.int16).take(codes)
         elif role == "id":
             rows["id"] = _ids(plain(columns[column]))
         elif role == "symbol":
@@ -78,8 +80,9 @@ def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: 
             names, codes = _each_distinct(columns[column], spell, "", faults)
             places: dict[str, int] = {}
             indices = [places.setdefault(name or symbols[0], len(places)) for name in names]
-            rows["symbol"] = codes if len(places) == len(names) else np.array(indices, np.int32).take(codes)
-            symbols = list(places)
+            if len(places) > 1:
+                rows["symbol"] = np.array(indices, np.int32).take(codes)
+            symbols = list(places) or symbols
     if not faults.checks:
         return Block(TickBatch(symbols, rows), count)
     bad = np.logical_or.reduce([bad for bad, _ in faults.checks])
@@ -123,10 +126,10 @@ def _fill_numbers(rows: Array, columns: Mapping[int, Any], layout: Layout, fault
             values = np.abs(values)
         faults.add((values < 0) | (values == np.inf), _describe_number(field, column))
         positive = values > 0
-        if np.count_nonzero(positive) + column.null_count < len(values):  # zeros, or NaNs of any bit pattern
-            values = np.where(
-                positive, values, np.nan if field in PRICES else np.where(values == 0, 0.0, np.nan)
-            )
+        if np.count_nonzero(positive | (values.view(np.int64) == _NAN_BITS)) < len(values):
+            # A price of zero is absent, and equal ticks must have equal bits: one zero, one NaN.
+            zero = np.nan if field in PRICES else 0.0
+            values = np.where(positive, values, np.where(values == 0, zero, np.nan))
         if field in PRICES:
             priced |= positive
         rows[field] = values
@@ -141,12 +144,7 @@ def _each_distinct(
     column: Any, read: Callable[[str], Any], unread: Any, faults: _Faults
 ) -> tuple[list[Any], Array]:
     """Reads each distinct value once, and gives each row's place among the results."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    if not pa.types.is_dictionary(column.type):
-        column = (as_text(column) if pa.types.is_null(column.type) else column).dictionary_encode()
-    texts = as_text(column.dictionary).to_pylist() + [""] * bool(column.null_count)
-    codes = to_numpy(column.indices.cast(pa.int32()), np.int32, len(texts) - 1)
+    texts, codes = distinct_texts(column)
     results, errors = [], {}
     for code, text in enumerate(texts):
         try:
@@ -184,7 +182,9 @@ def _without_empty(rows: Array, columns: Mapping[int, Any]) -> Array:
     filled = np.zeros(len(rows), bool)
     for column in columns.values():
         cells = plain(column.take(to_arrow(rows)))
-        if pa.types.is_temporal(cells.type):
+        if pa.types.is_floating(cells.type):
+            filled |= ~np.isnan(read_numbers(cells))
+        elif pa.types.is_temporal(cells.type):
             filled |= present(cells)
         else:
             filled |= to_numpy(pc.binary_length(pc.utf8_trim_whitespace(as_text(cells))), np.int32) > 0
