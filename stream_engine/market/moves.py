@@ -67,7 +67,7 @@ def _advance(steps: Steps, state: MoveState, _: None) -> None:
 
 @inline
 def _has_paused(path: Record, step: Record) -> bool:
-    gap = max(float(step.ts) - float(path.clock), 0.0)
+    gap = float(max(step.ts - path.clock, 0))
     path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later pause
     longest = max(PAUSE_SPACINGS * path.spacing, SHORTEST_PAUSE) if path.spacing > 1 else np.inf
     if gap or path.spacings:

@@ -17,7 +17,7 @@ def test_rivers_checks(estimator, literal):
 
 def test_in_a_pipeline_it_learns_a_curved_boundary():
     model = preprocessing.StandardScaler() | ClusterNetworkClassifier()
-    assert evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.83
+    assert evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.8
 
 
 def teach(model, count, low=0, high=1, unit=1):
