@@ -1,16 +1,18 @@
 """Takes steps through the stages, in an order and in pieces that suit the processor's caches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
 
-from stream_engine.kernel import Array
+from stream_engine.kernel import Array, bind, kernel
+from stream_engine.maths import copy_into
 from stream_engine.steps import Steps, blank_steps
 
 PIECE = 1024  # steps: their features stay in cache from one stage to the next
-_WORTH_SORTING = 64
+_WORTH_SORTING = 256
+_SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
 
 
 class Link(Protocol):
@@ -22,46 +24,60 @@ class Link(Protocol):
 class Lane:
     """One thread's way through the stages."""
 
-    def __init__(self, links: Sequence[Link]) -> None:
+    def __init__(self, links: Sequence[Link], basket_width: int) -> None:
         self._workers = [(link, *link.worker()) for link in links]
-        _, _, self._features, self._past_features = blank_steps(PIECE)
-
-    def advance(self, rows: Array, returns: Array) -> None:
-        for start in range(0, len(rows), PIECE):
-            piece = rows[start : start + PIECE]
-            count = len(piece)
-            features, past_features = self._features[:count], self._past_features[:count]
-            self.run(Steps(piece, returns[start : start + count], features, past_features))
+        self._piece = piece = blank_steps(PIECE, basket_width)
+        order = np.arange(1)
+        self._gather = bind(_gather, piece.rows, piece.returns, order, piece)
+        self._scatter = bind(_scatter, piece.rows, order, piece)
 
     def run(self, steps: Steps) -> None:
         for link, advance, settings in self._workers:
             advance(steps, link.state, settings)
 
+    def fill(self, rows: Array, returns: Array, orders: Iterable[Array]) -> None:
+        """Fills in the rows that each of `orders` lists."""
+        for order in orders:
+            for start in range(0, len(order), PIECE):
+                places = order[start : start + PIECE]
+                steps = self._piece.first(len(places))
+                self._gather(rows, returns, places, steps)
+                self.run(steps)
+                self._scatter(rows, places, steps)
+
 
 class Chain:
-    def __init__(self, links: Sequence[Link]) -> None:
-        self._links = links
-        self.lanes = [Lane(links)]
+    def __init__(self, links: Sequence[Link], basket_width: int) -> None:
+        self._new_lane = lambda: Lane(links, basket_width)
+        self.lanes = [self._new_lane()]
 
-    def advance(self, rows: Array, returns: Array, threads: int) -> Array:
-        """The rows, filled in. Symbols share nothing here, so each one's steps are run together."""
-        slots = rows["slot"]
-        if len(rows) < _WORTH_SORTING or (slots == slots[0]).all():
-            self.lanes[0].advance(rows, returns)
-            return rows
-        order = np.argsort(slots.astype(np.min_scalar_type(slots.max())), kind="stable")
-        rows, returns = rows.take(order), returns.take(order, axis=0)
-        if threads > 1 and len(rows) > PIECE:
-            self._advance_in_parallel(rows, returns, threads)
-        else:
-            self.lanes[0].advance(rows, returns)
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return rows.take(places)
-
-    def _advance_in_parallel(self, rows: Array, returns: Array, threads: int) -> None:
-        self.lanes += [Lane(self._links) for _ in range(len(self.lanes), threads)]
-        slots = np.ascontiguousarray(rows["slot"])
-        cuts = np.searchsorted(slots, slots[np.arange(1, threads) * len(slots) // threads])
+    def fill(self, rows: Array, returns: Array, threads: int) -> None:
+        """Symbols share nothing from here on, so each one's steps are run together."""
+        if len(rows) < _WORTH_SORTING:
+            self.lanes[0].fill(rows, returns, [np.arange(len(rows))])
+            return
+        slots = rows["slot"].astype(np.uint32)
+        order = np.argsort(slots.astype(np.min_scalar_type(slots.max())), kind="stable")  # by radix
+        if threads == 1 or len(rows) <= PIECE:
+            self.lanes[0].fill(rows, returns, [order])
+            return
+        self.lanes += [self._new_lane() for _ in range(len(self.lanes), threads)]
+        slots, count = slots[order], threads * _SHARES_A_THREAD
+        shares = iter(
+            np.split(order, np.searchsorted(slots, slots[np.arange(1, count) * len(slots) // count]))
+        )
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(Lane.advance, self.lanes, np.split(rows, cuts), np.split(returns, cuts)))
+            list(pool.map(lambda lane: lane.fill(rows, returns, shares), self.lanes[:threads]))
+
+
+@kernel
+def _gather(rows: Array, returns: Array, places: Array, steps: Steps) -> None:
+    for i in range(len(places)):
+        steps.rows[i] = rows[places[i]]
+        copy_into(steps.returns[i], returns[places[i]])
+
+
+@kernel
+def _scatter(rows: Array, places: Array, steps: Steps) -> None:
+    for i in range(len(places)):
+        rows[places[i]] = steps.rows[i]

@@ -1,4 +1,4 @@
-"""Chains the stages. It reads no clock and does no I/O but `save` and `load`, so live and replay cannot differ."""
+"""Chains the stages. It reads no clock and no feed, so live and replay cannot differ."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -75,15 +75,15 @@ class Engine:
         links: list[Link] = list(stages.values())
         if self.extra:
             links.insert(links.index(self.mixer), self.extra)
-        self._chain = Chain(links)
+        self._chain = Chain(links, config.basket_width)
 
         # `update` reuses these. A tick can close the time bars of a whole basket.
         self._tick_bytes = bytearray(TICK.itemsize)
         self._tick = np.frombuffer(self._tick_bytes, TICK)
         self._tick_slot = np.zeros(1, np.int64)
         self._steps = blank_steps(config.basket_width, config.basket_width)
-        self._first_step = self._steps._make(part[:1] for part in self._steps)
-        self._published = self._steps.rows.view(PUBLISHED_FIELDS)
+        self._first_step = self._steps.first(1)
+        self._published: Any = self._steps.rows.view(PUBLISHED_FIELDS)
         self._steps_made = 0
 
     def process(self, ticks: TickBatch) -> SignalBatch:
@@ -93,8 +93,10 @@ class Engine:
         room = len(ticks.rows) + (len(self.symbols) if width > 1 else 0)
         rows, returns = np.zeros(room, STEP), np.zeros((room, width), np.float32)
         made = self.bars.make_steps(np.ascontiguousarray(ticks.rows, TICK), slots, rows, returns)
-        rows = self._chain.advance(rows[:made], returns[:made], self.threads)
-        return SignalBatch(self.symbols, self.config.horizon, rows)
+        if made < room // 2:  # on bars, the signals should not keep the ticks' room alive
+            rows = rows[:made].copy()
+        self._chain.fill(rows[:made], returns, self.threads)
+        return SignalBatch(self.symbols, self.config.horizon, rows[:made])
 
     def update(
         self,
@@ -120,7 +122,7 @@ class Engine:
         self._steps_made = made = self.bars.make_steps(self._tick, self._tick_slot, rows, returns)
         if not made:
             return None
-        steps = self._first_step if made == 1 else self._steps._make(part[:made] for part in self._steps)
+        steps = self._first_step if made == 1 else self._steps.first(made)
         self._chain.lanes[0].run(steps)
         published = self._published.item(0)  # a symbol's own bar closes before its basket's
         return make_signal(self.symbols, self.config.horizon, published) if published[0] == slot else None
@@ -138,7 +140,9 @@ class Engine:
         # A bad table is refused before it teaches anything.
         batches = list(frame_batches(ticks, symbol, tz, interleave=bool(self.config.baskets)))
         self._roster.check_room(
-            batch.symbols[i] for batch in batches for i in np.flatnonzero(np.bincount(batch.rows["symbol"]))
+            names[index]
+            for names, rows in batches
+            for index in np.bincount(rows["symbol"]).nonzero()[0].tolist()
         )
         empty = TickBatch([], self._tick[:0])
         tables = [self.process(batch).table() for batch in batches or [empty]]

@@ -40,7 +40,7 @@ class Roster:
                 self._link(self._baskets.get(symbol, (symbol,)))
 
     def slots_of(self, ticks: TickBatch) -> Array:
-        """By index into the batch's symbols. New ones are admitted in order of first tick, while there is room."""
+        """For each of the batch's symbols. New ones are admitted by first tick, while there is room."""
         slots = [self.slots.get(symbol, NOBODY) for symbol in ticks.symbols]
         if NOBODY in slots:
             unknown = ticks.rows["symbol"][np.equal(slots, NOBODY)[ticks.rows["symbol"]]]

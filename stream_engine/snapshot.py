@@ -89,7 +89,7 @@ class Snapshot(NamedTuple):
 
 def by_field(arrays: dict[str, Array]) -> dict[str, Array]:
     """Views with each field of a record under its own name, so that stored state has no memory layout."""
-    views = {}
+    views: dict[str, Array] = {}
     for name, array in arrays.items():
         fields = array.dtype.names
         views |= by_field({f"{name}.{field}": array[field] for field in fields}) if fields else {name: array}
@@ -97,7 +97,7 @@ def by_field(arrays: dict[str, Array]) -> dict[str, Array]:
 
 
 def _learned_settings(config: Config) -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in (msgspec.to_builtins(config) | {"basket": config.baskets}).items():
         if isinstance(value, dict):
             settings |= {f"{name}.{inner}": item for inner, item in value.items()}

@@ -53,7 +53,7 @@ class Stage(Slots[State]):
         self._advance(steps, self.state, self.settings)
 
     def worker(self) -> tuple[Callable[[Steps, State, Any], None], Any]:
-        """The kernel and a copy of its settings: threads that advance other symbols need their own scratch."""
+        """The kernel and a copy of its settings: each thread needs its own scratch space."""
         return self._advance, _private(self.settings)
 
 

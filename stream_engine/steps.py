@@ -61,6 +61,10 @@ class Steps(NamedTuple):
     features: Array  # float32 × FEATURE_COUNT, each within about ±1
     past_features: Array  # those of the step whose outcome this row carries
 
+    def first(self, count: int) -> "Steps":
+        rows, returns, features, past_features = self
+        return Steps(rows[:count], returns[:count], features[:count], past_features[:count])
+
 
 def blank_steps(count: int, basket_width: int = 1) -> Steps:
     return Steps(

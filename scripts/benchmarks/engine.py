@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import padasip
 import pandas as pd
-from river import forest, linear_model, preprocessing
+from river import forest, linear_model
 
+from scripts.benchmarks.glued import Forecaster
 from scripts.benchmarks.pairs import Row, median, paired, seconds
-from scripts.benchmarks.peers import LAGS, outcomes, peer_features
+from scripts.benchmarks.peers import outcomes, peer_features
 from stream_connectors import read_ticks
 from stream_engine import Engine
 from stream_engine.estimators import ClusterNetworkRegressor
@@ -70,7 +70,7 @@ def replay_rows(series: dict[str, pd.DataFrame]) -> Iterator[Row]:
                 partial(theirs.func, theirs.args[0], lessons[:5000]),
             )
         )
-        forests.append(paired(ours, partial(river_cost, forest.ARFClassifier, lessons[:4000], 2000), 3))
+        forests.append(paired(ours, partial(river_cost, forest.ARFClassifier, lessons[:3000], 2000), 3))
 
     peer = "river's logistic regression"
     worst = min(logistic, key=lambda name: logistic[name][1] / logistic[name][0])
@@ -96,19 +96,11 @@ def update_rows(series: dict[str, pd.DataFrame]) -> Iterator[Row]:
         return seconds(lambda: run(ticks[WARM:])) / (len(ticks) - WARM) * 1e6
 
     def theirs(ticks: list[tuple[float, float]]) -> float:
-        model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-        prices, waiting = deque([ticks[0][1]] * 65, maxlen=65), deque()
+        forecaster = Forecaster()
 
         def run() -> None:
             for _, price in ticks:
-                prices.append(price)
-                x = {lag: math.log(price / prices[-1 - lag]) for lag in LAGS}
-                waiting.append((x, price))
-                if len(waiting) > HORIZON:
-                    past, then = waiting.popleft()
-                    if price != then:
-                        model.learn_one(past, price > then)
-                model.predict_proba_one(x)
+                forecaster.update(price)
 
         return seconds(run) / len(ticks) * 1e6
 

@@ -54,6 +54,5 @@ def main(data: Path, figures: Path) -> None:
     for name, model in models.items():
         squares = online_errors(model, series) ** 2
         structure = f"{len(model.widths)} | {model.deletions}" if hasattr(model, "deletions") else " | "
-        print(
-            f"| {name} | {squares.mean() ** 0.5:.4f} | {squares[SAMPLES // 2 :].mean() ** 0.5:.4f} | {structure} |"
-        )
+        whole, late = squares.mean() ** 0.5, squares[SAMPLES // 2 :].mean() ** 0.5
+        print(f"| {name} | {whole:.4f} | {late:.4f} | {structure} |")

@@ -1,6 +1,9 @@
 """The `stream-engine` command. Each subcommand has a file, and imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -40,6 +43,10 @@ def _root(
 
 
 def main() -> None:
+    # Importing numba makes many lasting objects, which the collector need not keep walking.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished output is cleared away
     logging.basicConfig(format="%(message)s")
     for package in ("stream_engine", "stream_connectors"):
         logging.getLogger(package).setLevel(logging.INFO)

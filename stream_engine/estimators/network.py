@@ -88,7 +88,7 @@ class ClusterNetworkRegressor(_ClusterNetwork, base.Regressor):
     True
     """
 
-    def learn_one(self, x: dict[Any, Any], y: float) -> None:  # type: ignore[override]
+    def learn_one(self, x: dict[Any, Any], y: float) -> None:
         self._network.learn(x, y)
 
     def predict_one(self, x: dict[Any, Any]) -> float:

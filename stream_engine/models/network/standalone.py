@@ -97,7 +97,7 @@ class StandaloneNetwork:
     def _prepare(self) -> None:
         names = self.names
         self._settings = network_settings(self._config, self.state.weights.shape[1], 1.0, self._logistic)
-        self._pack = struct.Struct(f"{len(names)}d").pack_into
+        self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
         self._pick = operator.itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
 
     def _rescale(self) -> None:
