@@ -4,6 +4,7 @@ For each batch its driver calls `take` and then `commit`. Only then does it ackn
 publish what `outbox.next` gives, telling `outbox.confirm` what the broker has taken.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ from stream_engine.service.redelivery import Redelivery
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.stored import to_stored
 
+_MOST_THREADS = 4  # for large batches
+
 
 class Core:
     def __init__(
@@ -33,6 +36,7 @@ class Core:
         self.intake = Intake(settings, fields, self.counters)
         self.folder = StateFolder(settings.state, config, round(settings.journal_mb * 2**20))
         self.engine, self.journal = self.folder.engine, self.folder.journal
+        self.engine.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         self.outbox = Outbox(settings, self.journal, self.counters)
         self.timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace))
         self._redelivery = Redelivery()

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stream_connectors.outputs import iso_times
 from stream_engine.kernel import Array
-from stream_engine.signals import Signal, SignalBatch
+from stream_engine.signals import Signal, SignalBatch, make_signal
 from stream_engine.steps import REASONS, STEP
 
+_MANY = 128
 _FORECASTS = ("p_up", "p_move", "expected_bps")
 _OPINIONS = ("p_receptors", "p_network", "p_neighbours")
 
@@ -38,15 +40,13 @@ def from_stored(stored: Array, symbols: Sequence[str], horizon: int) -> SignalBa
 
 
 def for_json(stored: Array, symbols: Sequence[str], horizon: int) -> list[Signal]:
-    """Built a column at a time, for speed. An abstention stays NaN, which msgspec writes as null."""
-    times = stored["ts"].view("M8[ns]")
-    texts = np.datetime_as_string(times, "us", "UTC").tolist()
-    if (fine := stored["ts"] % 1000).any():
-        texts = np.where(fine, np.datetime_as_string(times, "ns", "UTC"), texts).tolist()
+    """Many are built a column at a time, for speed. An abstention then stays NaN: null in JSON."""
+    if len(stored) < _MANY:
+        return [make_signal(symbols, horizon, row) for row in stored.tolist()]
     columns = (
         map(symbols.__getitem__, stored["slot"].tolist()),
         stored["seq"].tolist(),
-        texts,
+        iso_times(np.ascontiguousarray(stored["ts"])).to_pylist(),
         stored["price"].tolist(),
         itertools.repeat(horizon),
         *(stored[name].tolist() for name in (*_FORECASTS, "direction")),

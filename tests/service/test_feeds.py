@@ -86,8 +86,9 @@ def test_a_symbol_stays_one_level_of_the_topic(start, symbol, level):
     assert (topic, signal["symbol"]) == (f"signals/{level}", symbol)
 
 
-def test_times_keep_their_digits(start):
-    ticks = [tick(ts=START_NS + 1), tick(ts=START_NS + 1000), tick(ts="1999-12-31T23:59:59Z")]
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_times_keep_their_digits_in_batches_of_any_size(start, repeats):
+    ticks = [tick(ts=START_NS + 1), tick(ts=START_NS + 1000), tick(ts="1999-12-31T23:59:59Z")] * repeats
     core = start()
     learn(core, deliveries(ticks))
     assert by_name(send_all(core)) == unbroken_signals(ticks)
