@@ -46,9 +46,13 @@ class StateFolder:
     def close(self) -> None:
         self._held.close()
 
-    @property
-    def session(self) -> str:
-        """The MQTT client id. It belongs to the folder, so that two engines never split one session."""
+    def session(self, name: str) -> str:
+        """The MQTT client id. Two engines on one would each get only some of the ticks.
+
+        So it belongs to the folder, and a copy of the folder that runs under another name gets its own.
+        """
+        if self.journal.notes.get("name") != name:
+            self.journal.note(name=name, session=f"stream-engine-{secrets.token_hex(4)}")
         return str(self.journal.notes["session"])
 
     def append(self, entry: Entry, marks: Sequence[int] = (), notes: Mapping[str, Any] | None = None) -> None:
@@ -92,8 +96,7 @@ class StateFolder:
     def _start_from(self, position: int) -> None:
         """Lets go of older checkpoints, from which no entries lead here, and makes a spare."""
         self.checkpoints.remove(set(self.checkpoints.positions()) - {position})
-        session = self.journal.notes.get("session") or f"stream-engine-{secrets.token_hex(4)}"
-        self.append(Entry(position + 1), notes={"session": session, "horizon": self.engine.config.horizon})
+        self.append(Entry(position + 1), notes={"horizon": self.engine.config.horizon})
         self.begin_checkpoint()()
 
     def _write_checkpoint(self, position: int, snapshot: Snapshot) -> None:
@@ -123,6 +126,8 @@ class StateFolder:
             positions = [0]
         position, snapshot = self.checkpoints.first_sound(reversed(positions))
         snapshot.check_fits(config)
+        if position and not (self.path / JOURNAL).exists():
+            log.warning("%s has no journal; any ticks after its last checkpoint are lost", self.path)
         self.journal = self._held.enter_context(contextlib.closing(Journal(self.path / JOURNAL)))
 
         replay = Replay(Engine.restore(snapshot), self.journal, position)
@@ -136,7 +141,9 @@ class StateFolder:
         if engine.config != config:
             self.engine = Engine.restore(engine.snapshot(), config)
 
-        self.checkpoints.remove(self.checkpoints.damaged)
+        if self.checkpoints.damaged:
+            self.checkpoints.remove(self.checkpoints.damaged)
+            self._work += CHECKPOINT_TICKS  # so that there is soon a spare again
         if position > self.journal.last or not self.journal.last:
             self._start_from(position)
         if engine.config != config:

@@ -40,7 +40,7 @@ class Service:
         self.settings, self._outputs = settings, outputs
         self._broker = settings.endpoint()
         self.core = Core(settings, config, fields)
-        self.engine = self.core.engine
+        self.engine, self._session = self.core.engine, self.core.folder.session(settings.name)
         self.monitor = Monitor(settings, self.core)
         self.ready = asyncio.Event()  # set once the engine has first subscribed
         self._stopping = asyncio.Event()
@@ -77,9 +77,7 @@ class Service:
         while not self._stopping.is_set():
             began, let_in = time.monotonic(), False
             try:
-                async with mqtt.connect(
-                    self._broker, session=self.core.folder.session, will=will
-                ) as connection:
+                async with mqtt.connect(self._broker, session=self._session, will=will) as connection:
                     let_in = True
                     await self._serve(connection)
             except (BrokerLost, BrokerRefused) as error:

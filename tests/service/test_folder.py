@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -108,6 +109,17 @@ def test_a_second_engine_is_refused(start, state):
     start()
     with pytest.raises(InputError, match="another engine is using"):
         StateFolder(state, Config())
+
+
+def test_a_session_lasts_but_copies_of_a_folder_do_not_share_one(start, state, tmp_path):
+    with warm_start(state, Config()):
+        pass
+    unused = shutil.copytree(state, tmp_path / "unused")
+    session = start().folder.session("one")
+    assert start().folder.session("one") == session
+    for copy, name in (unused, "one"), (shutil.copytree(state, tmp_path / "used"), "two"):
+        with closing(StateFolder(copy, Config())) as folder:
+            assert folder.session(name) != session
 
 
 def test_a_later_versions_journal_is_refused(start, state):
