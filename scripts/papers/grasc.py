@@ -17,12 +17,13 @@ from tests.receptors.planted import READINGS, WINDOW, planted
 SEEDS = range(3)
 BARS = ("bars30m_LKOH", "bars5m_GAZP", "bars60m_MICEX")
 BARS_WINDOW = 75  # 60,000 bars then give the paper's 200 test windows
-WALKS = 20
+SERIES = WALKS = 10
 
 
 def main(data: Path, figures: Path) -> None:
     breakpoints(data)
     live_model()
+    default_series()
     curve("eta", np.arange(1, 11) / 10, {"mu": 0.0}, figures / "receptors-eta.svg")
     curve("mu", np.arange(8) / 10, {"eta": 0.7}, figures / "receptors-mu.svg")
     real_bars(data)
@@ -46,11 +47,19 @@ def live_model() -> None:
         print(f"| {' | '.join(reading.values())} | {np.mean(shares):.1%} | {min(shares):.1%} |", flush=True)
 
 
+def default_series() -> None:
+    right, called, _ = np.transpose([_scores(seed=seed) for seed in range(SERIES)])
+    print(
+        f"\nStudy of {SERIES} default series, patterned test windows: {right.mean():.1%} right (worst "
+        f"{right.min():.1%}), {called.mean():.1%} called (worst {called.min():.1%})"
+    )
+
+
 def curve(name: str, values: np.ndarray, fixed: dict[str, float], path: Path) -> None:
     print(f"\n| {name} | patterned: right | patterned: called | all: right |\n| --- | --- | --- | --- |")
     points = []
     for value in values:
-        points.append(np.mean([_scores(seed=seed, **fixed, **{name: value}) for seed in SEEDS], axis=0))
+        points.append(_scores(**fixed, **{name: value}))
         print(f"| {value:g} | {' | '.join(f'{share:.1%}' for share in points[-1])} |", flush=True)
 
     letters = {"eta": "η", "mu": "µ"}
