@@ -23,6 +23,7 @@ SERIES = WALKS = 10
 def main(data: Path, figures: Path) -> None:
     breakpoints(data)
     live_model()
+    ablation(data)
     default_series()
     curve("eta", np.arange(1, 11) / 10, {"mu": 0.0}, figures / "receptors-eta.svg")
     curve("mu", np.arange(8) / 10, {"eta": 0.7}, figures / "receptors-mu.svg")
@@ -45,6 +46,26 @@ def live_model() -> None:
             p_up = Engine(horizon=WINDOW).replay(ticks)["p_receptors"].to_numpy(float, na_value=np.nan)
             shares.append(np.mean(np.sign(p_up[WINDOW - 1 :: 2 * WINDOW] - 0.5)[300:] == classes[300:]))
         print(f"| {' | '.join(reading.values())} | {np.mean(shares):.1%} | {min(shares):.1%} |", flush=True)
+
+
+def ablation(data: Path) -> None:
+    silenced = {"capacity": 1, "radius": 0.0, "forgetting": 1.0}  # each receptor dies at birth
+    skills = []
+    for path in sorted((data / "series").glob("*.csv.gz")):
+        ticks = read_ticks(path)
+        for horizon in (1, 10) if path.name.startswith("bars") else (10, 100):
+            skills.append([_skill(ticks, horizon=horizon, receptors=each) for each in ({}, silenced)])
+    gains = np.subtract(*np.transpose(skills)) * 100
+    print(
+        f"\nOver {len(gains)} real cases the receptors add {gains.mean():+.2f} points of skill "
+        f"({gains.min():+.2f} to {gains.max():+.2f})"
+    )
+
+
+def _skill(ticks: pd.DataFrame, **settings: object) -> float:
+    engine = Engine(**settings)
+    engine.replay(ticks)
+    return engine.scorecard()[engine.symbols[0]]["skill"]
 
 
 def default_series() -> None:

@@ -23,7 +23,7 @@ def study(
     plot: Annotated[
         Path | None, Option(metavar="FILE.html", help="Draw the segmentation and the alphabet.")
     ] = None,
-    min_coverage: Annotated[float, Option(help="The least share of validation windows to call.")] = 0.45,
+    min_coverage: Annotated[float, Option(help="The least share of validation windows to call.")] = 0.5,
     population: Annotated[int, Option(help="Candidates in a generation.")] = 20,
     generations: Annotated[int, Option(help="Of the genetic search.")] = 10,
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,

@@ -47,7 +47,7 @@ _FIRST_GUESS = {
 
 class StudyConfig(Section, frozen=True, kw_only=True):
     window: Annotated[int, Meta(ge=1, le=100_000)]
-    min_coverage: Annotated[float, Meta(ge=0, le=1)] = 0.45
+    min_coverage: Annotated[float, Meta(ge=0, le=1)] = 0.5
     k: Annotated[int, Meta(ge=1, le=1000)] = 3
     shortest: Length = 4
     longest: Length = 11
