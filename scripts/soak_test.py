@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import msgspec
 import numpy as np
@@ -77,8 +78,9 @@ def soak(folder, ticks=20_000_000, symbols=200, journal_mb=1024, show=print):
         checkpoint = max(engine.state.glob("checkpoint-*")).stat().st_size
     third, last = slice(SAMPLES // 2, SAMPLES * 3 // 4), slice(SAMPLES * 3 // 4, None)
     return {
-        "memory_growth": round(max(memory[last]) / max(memory[third]), 3),  # last quarter over the third
-        "disk_growth": round(max(disk[last]) / max(disk[third]), 3),
+        # The last quarter over the third. Medians, since a sample may meet the copy made for a checkpoint.
+        "memory_growth": round(median(memory[last]) / median(memory[third]), 3),
+        "disk_growth": round(median(disk[last]) / median(disk[third]), 3),
         "kib_a_symbol": round(checkpoint / symbols / 1024),
         "seconds_to_come_back": round(back, 2),
     }
