@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import threading
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_LAST_RESORT_SECONDS = 4.5
 
 
 def run(
@@ -57,8 +59,6 @@ def run(
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, lambda *_: os._exit(0))  # an exception could be swallowed by the compiler
 
-    import asyncio
-
     from stream_engine.config.loading import load_table
     from stream_engine.service.settings import ServiceConfig
 
@@ -93,7 +93,7 @@ def run(
         service = Service(settings, learning, fields)
         if embedded:
             hosted.enter_context(_embedded_broker(settings))
-        asyncio.run(_until_signalled(service))
+        _run_until_signalled(service)
     counters = service.core.counters
     log.info(
         "stopped after %d ticks, %d signals, %d rejected", counters.ticks, counters.signals, counters.rejected
@@ -112,9 +112,21 @@ def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextMan
     return embedded_broker(broker.host, broker.port)
 
 
-async def _until_signalled(service: "Service") -> None:
+def _run_until_signalled(service: "Service") -> None:
     import asyncio
 
-    for stop_signal in _STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(stop_signal, service.stop)
-    await service.run()
+    # A name lookup or a disk can hang beyond any cancelling. The state folder is sound at every moment.
+    last_resort = threading.Timer(_LAST_RESORT_SECONDS, os._exit, [0])
+    with contextlib.ExitStack() as stack:
+        stack.callback(last_resort.cancel)
+        runner = stack.enter_context(asyncio.Runner())
+        loop = runner.get_loop()
+
+        def stop(*_: object) -> None:
+            if last_resort.ident is None and not loop.is_closed():
+                last_resort.start()
+                loop.call_soon_threadsafe(service.stop)
+
+        for stop_signal in _STOP_SIGNALS:
+            signal.signal(stop_signal, stop)
+        runner.run(service.run())

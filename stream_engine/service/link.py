@@ -41,7 +41,8 @@ class Link:
         self._work_to_do, self._signals_to_send = asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(core.counters, self._work_to_do)
         self._unconfirmed: asyncio.Queue[tuple[int, Receipts]] = asyncio.Queue(1024)
-        self._bars_due = self._overrun = False
+        self._bars_due_ns: int | None = None
+        self._overrun = False
 
     async def run(self, on_ready: Callable[[], None], stopping: asyncio.Event) -> None:
         """Works until it is told to stop, or raises what ended the connection."""
@@ -81,8 +82,9 @@ class Link:
                 if inbox.messages:
                     self._work_to_do.set()
                     await asyncio.sleep(0)
-            if self._bars_due:
-                self._bars_due = False
+            # Ticks that came before the timer's beat go before it.
+            if self._bars_due_ns and (not inbox.messages or inbox.messages[0].arrival_ns > self._bars_due_ns):
+                self._bars_due_ns = None
                 core.close_bars(time.time_ns())
                 await self._commit(0)
 
@@ -129,7 +131,7 @@ class Link:
             monitor.behind = bool(waiting) and now - waiting[0].arrival_ns > _BEHIND_NS
             if self._core.timer.in_use:
                 self._core.timer.beat(now, listening=not (monitor.behind or monitor.disk_full))
-                self._bars_due = True
+                self._bars_due_ns = now
                 self._work_to_do.set()
             await connection.publish(monitor.reports())
             for output in self._outputs:
