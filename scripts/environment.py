@@ -28,6 +28,7 @@ def main():
     extras, *command = sys.argv[1:]
     lock = os.open(SCRIPTS, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)  # scripts started together wait for one install
+    os.set_inheritable(lock, True)  # also for a pip that outlives this process
     try:
         set_up(set(filter(None, extras.split(","))))
     except subprocess.CalledProcessError:
@@ -78,7 +79,8 @@ def new_enough_python():
 
 
 def call(*command):
-    subprocess.run(list(map(str, command)), cwd=ROOT, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": sys.stderr}
+    subprocess.run(list(map(str, command)), cwd=ROOT, check=True, close_fds=False, **streams)
 
 
 if __name__ == "__main__":

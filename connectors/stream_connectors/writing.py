@@ -72,7 +72,7 @@ def _csv_lines(batch: TickBatch) -> pa.Array:
     return _joined(*cells, _joined(last, "\n", nulls="replace"), between=",", nulls="replace")
 
 
-def _json_lines(batch: TickBatch) -> pa.Array:
+def json_lines(batch: TickBatch) -> pa.Array:
     members = []
     for field, text in _texts(batch, lambda symbol: json.dumps(symbol, ensure_ascii=False)).items():
         quote = '"' if field in ("ts", "side") else ""
@@ -95,7 +95,7 @@ def _write_csv(batches: Iterable[TickBatch], file: BinaryIO) -> None:
 
 
 def _write_json_lines(batches: Iterable[TickBatch], file: BinaryIO) -> None:
-    _write_lines(batches, file, _json_lines)
+    _write_lines(batches, file, json_lines)
 
 
 def _write_parquet(batches: Iterable[TickBatch], file: BinaryIO) -> None:

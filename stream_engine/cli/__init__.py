@@ -10,14 +10,30 @@ from typing import Annotated
 import typer
 
 from stream_connectors.errors import InputError
-from stream_engine.cli import convert, export, replay, run, study, synth, tune, verify
+from stream_engine.cli import (
+    convert,
+    demo,
+    export,
+    feed,
+    replay,
+    run,
+    schema,
+    study,
+    synth,
+    tune,
+    verify,
+    watch,
+)
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
 
+app.command()(demo.demo)
 app.command()(run.run)
+app.command()(feed.feed)
+app.command()(watch.watch)
 app.command()(replay.replay)
 app.command()(convert.convert)
 app.command()(study.study)
@@ -25,6 +41,7 @@ app.command()(synth.synth)
 app.command()(export.export)
 app.command()(verify.verify)
 app.command()(tune.tune)
+app.command()(schema.schema)
 
 
 def _print_version(asked: bool) -> None:

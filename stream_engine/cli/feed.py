@@ -1,0 +1,106 @@
+"""`feed`: tick files onto a broker."""
+
+import logging
+import math
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from stream_connectors.errors import InputError, quoted
+from stream_engine.cli import options
+from stream_engine.cli.broker_options import (
+    BrokerUrl,
+    CaFile,
+    CertFile,
+    KeyFile,
+    MqttVersion,
+    Username,
+    endpoint,
+)
+
+if TYPE_CHECKING:
+    from stream_connectors.feeding import Pace
+
+log = logging.getLogger(__name__)
+
+Speed = Annotated[str | None, Option(metavar="X", help="So many times as fast as recorded, or max.")]
+Rate = Annotated[float | None, Option(min=0.001, help="A steady number of ticks a second, instead.")]
+
+
+def feed(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    broker: BrokerUrl = None,
+    speed: Speed = None,
+    rate: Rate = None,
+    now: Annotated[bool, Option("--now", help="Give each tick the time at which it is sent.")] = False,
+    batch: Annotated[int, Option(min=1, max=10_000, help="Most ticks of a symbol in one message.")] = 1,
+    ticks_topic: Annotated[str | None, Option(help="ticks/{symbol} by default.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Its [fields] table is used, to read JSON.")
+    ] = None,
+    symbol: options.Symbol = None,
+    tz: options.Zone = "UTC",
+    columns: options.Columns = None,
+    mqtt_version: MqttVersion = None,
+    username: Username = None,
+    ca_file: CaFile = None,
+    cert_file: CertFile = None,
+    key_file: KeyFile = None,
+) -> None:
+    """Publish recorded ticks to a broker, paced by their times.
+
+    \b
+    Examples:
+      stream-engine feed trades.csv --speed 60
+      stream-engine feed a.csv b.csv --broker mqtt://127.0.0.1:1884 --speed max --batch 100
+      stream-engine feed trades.csv --rate 500 --now
+    """
+    import asyncio
+
+    from stream_connectors import mqtt
+    from stream_connectors.broker import BrokerLost
+    from stream_connectors.feeding import Feeder, Pace
+    from stream_connectors.files import TickReader
+    from stream_connectors.topics import check_topic
+    from stream_engine.config.loading import load_table
+
+    topic = "ticks/{symbol}" if ticks_topic is None else ticks_topic
+    check_topic(topic, "the ticks topic")
+    feeder = Feeder(pace(speed, rate) or Pace(speed=1), topic, batch, now)
+    target = endpoint(broker, mqtt_version, username, ca_file, cert_file, key_file)
+    fields = load_table(config, "fields") or None
+    reader = TickReader(files, symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=True)
+
+    async def send() -> None:
+        async with mqtt.connect(target) as connection:
+            log.info("feeding %s at %s", topic, target)
+            await feeder.send(connection, reader)
+
+    started = time.monotonic()
+    try:
+        asyncio.run(send())
+    except BrokerLost as error:  # sending again could give the engine some ticks twice
+        mend = f"it took at least {feeder.confirmed:,} ticks" if feeder.confirmed else "check --broker"
+        raise InputError(f"no connection to {target}: {error}; {mend}") from None
+    skipped = f"; bad rows skipped: {reader.skipped:,}" if reader.skipped else ""
+    log.info("Fed %s ticks in %.1f s%s.", f"{feeder.confirmed:,}", time.monotonic() - started, skipped)
+
+
+def pace(speed: str | None, rate: float | None) -> "Pace | None":
+    from stream_connectors.feeding import Pace
+
+    if speed is not None and rate is not None:
+        raise InputError("--speed and --rate each set the pace; give one of them")
+    if speed is None:
+        if rate is not None and math.isnan(rate):
+            raise InputError("--rate must be a number of ticks a second")
+        return None if rate is None else Pace(rate=rate)
+    try:
+        times = math.inf if speed.lower() == "max" else float(speed.lower().removesuffix("x"))
+    except ValueError:
+        times = 0
+    if not times > 0:
+        raise InputError(f"--speed {quoted(speed)} is not understood; give a number above 0, or max")
+    return Pace(speed=times)

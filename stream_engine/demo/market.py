@@ -1,0 +1,28 @@
+"""The demo's generated market: one symbol with patterns to find, and one with nothing to find."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_connectors.ticks import TickBatch, blank_ticks
+from stream_engine.research.generated import generate
+
+SYMBOLS = ("PATTERNS", "WALK")
+HORIZON = 20  # about half of the drift that follows a pattern
+TICKS_A_SECOND = 800  # of both symbols together
+
+
+def generated_ticks(seed: int = 0) -> Iterator[TickBatch]:
+    """The two symbols in turn, without end and without times."""
+    series = generate(
+        pairs=1000, shortest=3, longest=6, per_window=1, patterns=2, length=7, eta=0.8, mu=0.1, seed=seed
+    )
+    moves, random = np.diff(np.log(series.prices)), np.random.default_rng(seed)
+    moves -= moves.mean()  # the series goes round, and must end where it starts
+    levels = np.zeros(2)
+    while True:
+        paths = levels + np.column_stack([moves, random.normal(0, moves.std(), len(moves))]).cumsum(axis=0)
+        levels = paths[-1]
+        rows = blank_ticks(paths.size)
+        rows["symbol"], rows["price"] = np.tile([0, 1], len(paths)), (100 * np.exp(paths)).round(5).ravel()
+        yield TickBatch(SYMBOLS, rows)

@@ -1,0 +1,1 @@
+"""The live view of running engines, made only from what they publish."""
