@@ -37,15 +37,17 @@ def breakpoints(data: Path) -> None:
 
 
 def live_model() -> None:
-    print("\n| prices | noise | slopes | mean right | worst |\n| --- | --- | --- | --- | --- |")
+    by_prices: dict[str, list[float]] = {}
     for index, reading in enumerate(READINGS):
-        shares = []
+        shares = by_prices.setdefault(reading["prices"], [])
         for seed in SEEDS:
             prices, classes = planted(1000 + index * len(SEEDS) + seed, 600, **reading)
             ticks = pd.DataFrame({"symbol": "A", "ts": 1.6e9 + np.arange(len(prices)), "price": prices})
             p_up = Engine(horizon=WINDOW).replay(ticks)["p_receptors"].to_numpy(float, na_value=np.nan)
             shares.append(np.mean(np.sign(p_up[WINDOW - 1 :: 2 * WINDOW] - 0.5)[300:] == classes[300:]))
-        print(f"| {' | '.join(reading.values())} | {np.mean(shares):.1%} | {min(shares):.1%} |", flush=True)
+    print("\n| trends | mean right | worst series |\n| --- | --- | --- |")
+    for name, shares in by_prices.items():
+        print(f"| {name} | {np.mean(shares):.1%} | {min(shares):.1%} |", flush=True)
 
 
 def ablation(data: Path) -> None:

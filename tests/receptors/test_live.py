@@ -94,7 +94,8 @@ def test_explain_gives_plain_values_in_the_symbols_units():
     strongest = told["strongest"][0]
     assert set(strongest) == {"shape", "firing_strength", "ups", "downs"}
     assert all(abs(slope) < 2.5 and 3 < duration < 60 for slope, duration in strongest["shape"])
-    assert max(strongest["ups"], strongest["downs"]) > 2 * min(strongest["ups"], strongest["downs"])
+    agreement = [max(one["ups"], one["downs"]) / (one["ups"] + one["downs"]) for one in told["strongest"]]
+    assert np.mean(agreement) > 0.7
 
 
 @pytest.mark.parametrize(
