@@ -8,8 +8,9 @@ import pyarrow as pa
 from stream_connectors.arrays import as_text
 from stream_connectors.columns import Layout
 from stream_connectors.errors import InputError
-from stream_connectors.rows import Block, read_rows
+from stream_connectors.rows import Block
 from stream_connectors.tables import SAMPLE_ROWS, Table, plain
+from stream_connectors.wide import read_table
 
 _BYTES_IN_A_ROW = 64
 
@@ -34,37 +35,46 @@ class ColumnarFile:
         self._layout, self._symbol = layout, symbol
 
     def jobs(self, size: int) -> Iterator[tuple[pa.RecordBatch, float]]:
-        return self._batches(self._layout.used, size // _BYTES_IN_A_ROW)
+        return self._batches(list(self._layout.used), size // _BYTES_IN_A_ROW)
 
     def read(self, batch: pa.RecordBatch) -> Block:
-        return read_rows(dict(zip(self._layout.used, batch.columns, strict=True)), self._layout, self._symbol)
+        return read_table(
+            dict(zip(self._layout.used, batch.columns, strict=True)), self._layout, self._symbol
+        )
 
     def _batches(self, columns: Sequence[int] | None, rows: int) -> Iterator[tuple[pa.RecordBatch, float]]:
         with pa.OSFile(bytes(self._path)) as file:
             if self._is_parquet:
-                import pyarrow.parquet as pq
-
-                metadata = pq.read_metadata(file)
-                words = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-                parquet = pq.ParquetFile(
-                    file,
-                    metadata=metadata,
-                    read_dictionary=[w for w in words if w in ("symbol", "side")],
-                    buffer_size=2**20,
-                    pre_buffer=False,
-                )
-                names, done = columns and [self._names[column] for column in columns], 0
-                for batch in parquet.iter_batches(rows, columns=names):
-                    done += len(batch)
-                    yield batch.select(names) if names else batch, done / metadata.num_rows
+                yield from _parquet_batches(file, columns and [self._names[c] for c in columns], rows)
             else:
-                feather = pa.ipc.open_file(file)
-                for part in range(feather.num_record_batches):
-                    batch = feather.get_batch(part)
-                    for start in range(0, len(batch), rows):
-                        piece = batch.slice(start, rows)
-                        done_share = (part + (start + len(piece)) / len(batch)) / feather.num_record_batches
-                        yield piece.select(columns) if columns else piece, done_share
+                yield from _feather_batches(file, columns, rows)
+
+
+def _parquet_batches(
+    file: pa.OSFile, names: Sequence[object] | None, rows: int
+) -> Iterator[tuple[pa.RecordBatch, float]]:
+    import pyarrow.parquet as pq
+
+    metadata = pq.read_metadata(file)
+    words = [name for name in metadata.schema.names if name in ("symbol", "side")]
+    parquet = pq.ParquetFile(
+        file, metadata=metadata, read_dictionary=words, buffer_size=2**20, pre_buffer=False
+    )
+    done = 0
+    for batch in parquet.iter_batches(rows, columns=names):
+        done += len(batch)
+        yield batch.select(names) if names else batch, done / metadata.num_rows
+
+
+def _feather_batches(
+    file: pa.OSFile, columns: Sequence[int] | None, rows: int
+) -> Iterator[tuple[pa.RecordBatch, float]]:
+    feather = pa.ipc.open_file(file)
+    for part in range(feather.num_record_batches):
+        batch = feather.get_batch(part)
+        for start in range(0, len(batch), rows):
+            share = (part + min(1, (start + rows) / len(batch))) / feather.num_record_batches
+            yield (batch.select(columns) if columns else batch).slice(start, rows), share
 
 
 def first_cell(column: pa.Array) -> str:

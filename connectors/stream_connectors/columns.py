@@ -18,6 +18,7 @@ from stream_connectors.timing import TIME_HINTS, Timing, decide_timing, describe
 
 _ROLES = list(dict.fromkeys((*FIELDS, "date", "time", *SIDE_READERS)))
 _HINTS = dict.fromkeys(("ts", "date"), TIME_HINTS) | dict.fromkeys(NUMBERS, tuple(DECIMAL_MARKS))
+_ROLE_WORDS = {"maker_side": "side, from the maker's", "buyer_maker": "side, true being a sell"}
 
 
 class Given(NamedTuple):
@@ -30,13 +31,18 @@ class Given(NamedTuple):
 class Layout(NamedTuple):
     timing: Timing | None
     roles: Mapping[str, int]  # the column of each field but the time
-    decimals: Mapping[int, str]
-    symbol: str | None  # named by the header
-    signed_sizes: bool  # a sale has a negative size
+    decimals: Mapping[int, str]  # each number column's decimal mark
+    symbol: str | None = None  # named by the header
+    signed_sizes: bool = False  # a sale has a negative size
+    by_symbol: Mapping[str, Mapping[str, int]] = {}  # each symbol's roles, in a table that has several sets
 
     @property
-    def used(self) -> list[int]:
-        return sorted({*self.roles.values(), *(self.timing.forms if self.timing else ())})
+    def used(self) -> dict[int, str]:
+        """The role of each column that is read, from left to right."""
+        found = dict.fromkeys(self.timing.forms if self.timing else (), "ts")
+        for roles in self.by_symbol.values() or [self.roles]:
+            found |= {column: role for role, column in roles.items()}
+        return dict(sorted(found.items()))
 
 
 def parse_columns(option: str | Sequence[str] | None) -> Given | None:
@@ -64,46 +70,45 @@ def parse_columns(option: str | Sequence[str] | None) -> Given | None:
 
 
 def decide_layout(table: Table, given: Given | None, zone: tzinfo) -> Layout:
-    meanings = dict(enumerate(given.meanings if given else meanings_of(table.names)))
-    named = {column: meaning for column, meaning in meanings.items() if meaning}
-    hints = given.hints if given else {}
+    meanings = given.meanings if given else meanings_of(table.names)
+    named = {column: meaning for column, meaning in enumerate(meanings) if meaning}
     times = {column: meaning for column, meaning in named.items() if meaning.field == "ts"}
-    clear = {min(times, key=lambda column: times[column].rank): "ts"} if times else {}
+    hints = given.hints if given else {}
+    clear = dict.fromkeys(sorted(times, key=lambda column: times[column].rank)[:1], "ts")
     try:
         if max(named, default=0) >= len(table.names):
             raise Doubt(f"--columns names {max(named) + 1} columns, but there are only {len(table.names)}")
-        roles = _choose(table, named, trusted=given is not None)
-        clear = {
-            column: role + (f":{hints[column]}" if column in hints else "") for role, column in roles.items()
-        }
-        if not times and not given:
-            others = (column for column in meanings if column not in named)
-            times = {column: Meaning("ts", 0) for column in others if looks_like_dates(table.sample(column))}
+        by_symbol = _roles_by_symbol(table, named, trusted=given is not None)
+        symbol, roles = next(iter(by_symbol.items()))
+        clear = {column: role for role, column in roles.items()}
+        unnamed = [] if given else [column for column, meaning in enumerate(meanings) if not meaning]
+        times = times or {c: Meaning("ts", 0) for c in unnamed if looks_like_dates(table.sample(c))}
         timing = decide_timing(table, times, hints, zone)
-        if timing is None and (times or (len(named) < len(meanings) and not given)):
+        if timing is None and (times or unnamed):
             raise Doubt("no column has a name or values that say it is the time")
-        clear |= {
-            column: role + (f":{hints[column]}" if column in hints else "")
-            for column, role in (timing.roles() if timing else {}).items()
-        }
-        numeric = {column: role for role, column in roles.items() if role in NUMBERS}
-        decimals = decide_decimals(
-            table, {column: role for column, role in numeric.items() if column not in hints}
-        )
+        clear |= timing.roles() if timing else {}
+        layout = Layout(timing, roles, {}, symbol or None, by_symbol=by_symbol if len(by_symbol) > 1 else {})
+        numeric = {column: role for column, role in layout.used.items() if role in NUMBERS}
+        decimals = decide_decimals(table, {c: role for c, role in numeric.items() if c not in hints})
     except Doubt as doubt:
-        raise doubt.explained(
-            table,
-            {
-                column: role
-                for column, role in clear.items()
-                if not (
-                    role == "ts" and any("date" in r for choice in doubt.settled_by for r in choice.values())
-                )
-            },
-        ) from None
+        hinted = {column: f"{role}:{hints[column]}" for column, role in clear.items() if column in hints}
+        raise doubt.explained(table, clear | hinted) from None
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
-    symbol = next((table.symbols.get(roles[field]) for field in PRICES if field in roles), None)
-    return Layout(timing, roles, decimals, symbol, _has_signed_sizes(table, roles, decimals))
+    return layout._replace(decimals=decimals, signed_sizes=_has_signed_sizes(table, roles, decimals))
+
+
+def _roles_by_symbol(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[str, dict[str, int]]:
+    """The roles under each symbol that the header names; most headers name none."""
+    symbols = list(dict.fromkeys(table.symbols.get(c, "") for c in named if named[c].role in PRICES))
+    if len(symbols) < 2:
+        return {"".join(symbols): _choose(table, named, trusted)}
+    found = {
+        symbol: _choose(table, {c: named[c] for c in named if table.symbols.get(c, "") == symbol}, trusted)
+        for symbol in symbols
+    }
+    if len({frozenset(roles) for roles in found.values()}) > 1:
+        raise Doubt("the symbols in the header do not all have the same fields, so take one at a time")
+    return found
 
 
 def _choose(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[str, int]:
@@ -116,25 +121,19 @@ def _choose(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[s
         if not any(table.names):
             raise Doubt("there is no header to say which column is which")
         raise Doubt(f"no column is named as a price, a bid or an ask: {shown(table.names)}")
-    for field, columns in claims.items():
-        rivals = [column for column in columns if named[column] == named[columns[0]]]
-        if (
-            len(rivals) > 1
-            and field in (*PRICES, "symbol")
-            and not table.sample(rivals[0]).equals(table.sample(rivals[1]))
-        ):
-            times = {column: "ts" for column, meaning in named.items() if meaning.field == "ts"}
-            raise Doubt(
-                f"columns {rivals[0] + 1} and {rivals[1] + 1} both look like the {field}",
-                *({**dict(list(times.items())[:1]), column: field} for column in rivals[:2]),
-            )
+    for field in (*PRICES, "symbol"):
+        best, *others = claims.get(field, [0])
+        for rival in others:
+            if named[rival] == named[best] and not table.sample(rival).equals(table.sample(best)):
+                cause = f"columns {best + 1} and {rival + 1} both look like the {field}"
+                raise Doubt(cause, {best: field}, {rival: field})
     roles = {named[columns[0]].role: columns[0] for columns in claims.values()}
     if not trusted:
-        _check_by_values(table, named, roles)
+        _check_by_values(table, roles)
     return roles
 
 
-def _check_by_values(table: Table, named: Mapping[int, Meaning], roles: dict[str, int]) -> None:
+def _check_by_values(table: Table, roles: dict[str, int]) -> None:
     """Some names are used for other things too."""
     if "id" in roles and not _holds_trade_ids(table, roles):
         del roles["id"]
@@ -178,11 +177,10 @@ def _has_signed_sizes(table: Table, roles: Mapping[str, int], decimals: Mapping[
 def describe(table: Table, layout: Layout) -> list[str]:
     """How each column is read, in words."""
     notes = describe_timing(table, layout.timing) if layout.timing else {}
-    for role, column in layout.roles.items():
-        notes[column] = {
-            "maker_side": "side, from the maker's",
-            "buyer_maker": "side, true being a sell",
-        }.get(role, role)
+    for column, role in layout.used.items():
+        notes.setdefault(column, _ROLE_WORDS.get(role, role))
+        if layout.by_symbol and role != "ts":
+            notes[column] += f" of {quoted(table.symbols.get(column, ''))}"
         if layout.decimals.get(column) == ",":
             notes[column] += ", decimal commas"
         if role == "size" and layout.signed_sizes:

@@ -13,10 +13,11 @@ from stream_connectors.cells import Grid, filled_width, split_line
 from stream_connectors.columns import Layout
 from stream_connectors.errors import InputError
 from stream_connectors.headers import find_header
-from stream_connectors.rows import FAULTS_SHOWN, Block, read_rows
+from stream_connectors.rows import FAULTS_SHOWN, Block
 from stream_connectors.tables import SAMPLE_ROWS, Doubt, Table, plain, shown
 from stream_connectors.text import TextFile
 from stream_connectors.ticks import FIELDS, NUMBERS
+from stream_connectors.wide import read_table
 
 _HEADER_LINES = 200
 _SAMPLE_BYTES = 2**17
@@ -74,7 +75,7 @@ class DelimitedFile:
         self._layout, self._symbol = layout, symbol
         if set(layout.decimals.values()) == {","}:
             self._grid = self._grid._replace(decimal=",")
-        self._types = {column: self._quickest_type(column) for column in layout.used}
+        self._types = {column: self._quickest_type(column, role) for column, role in layout.used.items()}
 
     def jobs(self, size: int) -> Iterator[tuple[bytes, float]]:
         above = self.first_line - 1
@@ -87,7 +88,7 @@ class DelimitedFile:
 
     def read(self, block: bytes) -> Block:
         cells = self._grid.cells(block, self._types)
-        read = read_rows(cells.columns, self._layout, self._symbol, escaped=True)
+        read = read_table(cells.columns, self._layout, self._symbol, escaped=True)
         if cells.lines is None:
             return read
         faults = sorted([*cells.faults, *((int(cells.lines[row]), fault) for row, fault in read.faults)])
@@ -100,10 +101,9 @@ class DelimitedFile:
         for block, _ in self.jobs(2**21):
             yield plain(self._grid.text(block, [column]).columns[column])
 
-    def _quickest_type(self, column: int) -> pa.DataType:
+    def _quickest_type(self, column: int, role: str) -> pa.DataType:
         """A type that Arrow can give the column while it parses, and that means what our reading does."""
         layout, mark = self._layout, self._grid.decimal
-        role = next((role for role, place in layout.roles.items() if place == column), "ts")
         values = [value.strip() for value in self._first_values(column)[:50].to_pylist() if value.strip()]
         kinds = []
         if role in NUMBERS:

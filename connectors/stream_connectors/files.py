@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from stream_connectors.times import find_zone
 
 log = logging.getLogger(__name__)
 
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES, _LEAST_BLOCK_BYTES = 2**22, 2**16
 _WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 PathLike = str | os.PathLike[str]
@@ -90,22 +90,21 @@ class TickReader:
             others = f", only {self.ignored:,} messages of other kinds" if self.ignored else ""
             raise InputError(f"{names}: there are no ticks{others}")
 
-    def _ticks(self, source: Source, among: int) -> Any:
+    def _ticks(self, source: Source, among: int) -> Generator[TickBatch, None, None]:
         with _named(source.name):
             symbol = self._symbol or symbol_name(
                 source.stem.encode(errors="replace").decode()[:MAX_SYMBOL_LENGTH]
             )
             file = self._open(source, symbol)
-            if file is None:
-                return
             tally = Tally(source.name, "row" if isinstance(file, ColumnarFile) else "line")
             self._tallies.append(tally)
             batches = tally.batches(_blocks(file, source, among), file.first_line)
             if self._symbol:
                 batches = renamed(batches, self._symbol, symbol)
             yield from oldest_first(batches, self._interleave)
+            tally.point_out_slips(symbol)
 
-    def _open(self, source: Source, symbol: str) -> Recording | DelimitedFile | ColumnarFile | None:
+    def _open(self, source: Source, symbol: str) -> Recording | DelimitedFile | ColumnarFile:
         start = source.head(512)
         file: DelimitedFile | ColumnarFile
         if start.startswith((b"PAR1", b"ARROW1")):
@@ -119,7 +118,7 @@ class TickReader:
             raise InputError("it is a tar archive; unpack it first")
         elif not start.strip():
             raise InputError("the file is empty")
-        elif is_json(text := TextFile(source)):
+        elif is_json(text := TextFile(source)) or source.name.lower().endswith((".jsonl", ".ndjson")):
             self.readings.append(f"{source.name}: JSON messages")
             return Recording(text, symbol, self._fields, self._tz)
         else:
@@ -127,7 +126,7 @@ class TickReader:
         layout = decide_layout(file.table, self._given, self._zone)
         file.prepare(layout, symbol)
         self.readings += [f"{source.name}:", *(f"  {note}" for note in describe(file.table, layout))]
-        if "symbol" not in layout.roles:
+        if "symbol" not in layout.roles and not layout.by_symbol:
             self.readings.append(f"  symbol: {self._symbol or layout.symbol or symbol!r}")
         if layout.timing is None:
             log.warning(
@@ -138,7 +137,7 @@ class TickReader:
 
 def _blocks(file: Any, source: Source, among: int) -> Iterator[Block]:
     """Many files share the memory, and the threads, that one would have."""
-    jobs = file.jobs(max(2**17, _BLOCK_BYTES // among))
+    jobs = file.jobs(max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES // among))
     for block, source.done in (map if among > 4 else in_order)(lambda job: (file.read(job[0]), job[1]), jobs):
         yield block
 

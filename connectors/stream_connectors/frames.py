@@ -12,14 +12,14 @@ from stream_connectors.columnar import first_cell
 from stream_connectors.columns import decide_layout
 from stream_connectors.errors import InputError
 from stream_connectors.files import PathLike, TickReader
-from stream_connectors.headers import stacked
+from stream_connectors.headers import under_groups
 from stream_connectors.names import has_price, meanings_of
 from stream_connectors.ordering import BATCH_ROWS, oldest_first
-from stream_connectors.rows import read_rows
 from stream_connectors.tables import SAMPLE_ROWS, Table, plain
 from stream_connectors.tally import Tally, renamed
 from stream_connectors.ticks import FIELDS, NO_ID, NUMBERS, TICK, TickBatch, symbol_name
 from stream_connectors.times import find_zone
+from stream_connectors.wide import read_table
 
 UNNAMED = "unnamed"
 
@@ -91,9 +91,14 @@ def frame_batches(
         is_frame=True,
     )
     starts = range(0, len(frame), BATCH_ROWS)
-    layout = decide_layout(table, None, zone)
+    try:
+        layout = decide_layout(table, None, zone)
+    except pa.ArrowException as error:
+        raise InputError(f"the table cannot be read: {error}") from None
     blocks = (
-        read_rows({c: columns[c][start : start + BATCH_ROWS] for c in layout.used}, layout, symbol or UNNAMED)
+        read_table(
+            {c: columns[c][start : start + BATCH_ROWS] for c in layout.used}, layout, symbol or UNNAMED
+        )
         for start in starts
     )
     batches = Tally("the table", "row").batches(blocks, 0)
@@ -110,9 +115,10 @@ class _Columns(dict[int, Any]):
         ]
         main = next((names for names in levels if has_price(meanings_of(names))), levels[0])
         others = [names for names in levels if names is not main]
-        self.names = stacked(main, [], others[0]).names if others else main
+        self.names = under_groups(main, others[0]) if others else main
         # As yfinance has them: fields on one level, tickers on the other.
-        self.symbols = dict(enumerate(map(symbol_name, others[0]))) if others and self.names == main else {}
+        tickers = others[0] if others and self.names == main else []
+        self.symbols = dict(enumerate(map(symbol_name, tickers)))
         self._levels = [
             level
             for level, name in enumerate(frame.index.names)

@@ -12,7 +12,8 @@ _FIELD_NAMES = {
         tickersymbol tradingsymbol symroot secid ric tscode code contract product security asset stock coin
         тикер 代码 股票代码 合约代码""",
     "price": """price tradeprice tradepx px close closeprice closingprice priceclose closelast last lastprice
-        lastpx lasttrade lasttradeprice lasttradedprice ltp adjclose adjustedclose settle settlement mid midprice
+        lastpx lasttrade lasttradeprice lasttradedprice ltp adjclose adjustedclose settle settlement
+        mid midprice
         preis kurs schluss schlusskurs zuletzt prix cours clôture dernier precio cierre último ultimo preço
         fechamento prezzo chiusura zamkniecie цена закрытие 价格 收盘 收盘价 成交价 最新价 終値 종가""",
     "size": """size tradesize qty quantity tradeqty sz lastsize lastqty tradevolume volume vol basevolume
@@ -38,8 +39,9 @@ _SIDE_FORMS = {
 # Times come in tiers. Columns of one tier claim to be the same time, and must agree.
 _DATE_NAMES = "date day tradedate tradingday dtyyyymmdd datum fecha data дата 日期 交易日期 日付 날짜"
 _TIME_TIERS = (
-    f"""ts timestamp datetime time unix unixtime unixtimestamp epoch epochtime timemsc timem timeofday dt utc gmt
-        gmttime utctime localtime tradetime zeit uhrzeit zeitstempel heure hora время 时间 時刻 {_DATE_NAMES}""",
+    f"""ts timestamp datetime time unix unixtime unixtimestamp epoch epochtime timemsc timem timeofday dt
+        utc gmt gmttime utctime localtime tradetime zeit uhrzeit zeitstempel heure hora время 时间 時刻
+        {_DATE_NAMES}""",
     """tsevent transacttime transactiontime exchangetime exchangetimestamp exchtime opentime opentimestamp
         timeopen starttime windowstart timeperiodstart siptimestamp createdtime createtime createdat
         executedat quotetime""",
@@ -90,6 +92,10 @@ def meaning_of(name: str) -> Meaning | None:
     while words and "".join(words) not in _MEANINGS and _UNITS(words[-1]):
         words.pop()
     return _MEANINGS.get("".join(words))
+
+
+def is_unit(text: str) -> bool:
+    return text.strip().startswith(("(", "[")) or _UNITS(text.strip().lower()) is not None
 
 
 def meanings_of(names: Sequence[str]) -> list[Meaning | None]:

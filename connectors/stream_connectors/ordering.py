@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
 
@@ -18,31 +19,35 @@ _RAW = np.dtype((np.void, TICK.itemsize))  # NumPy copies these whole, and recor
 Batches = Iterator[TickBatch]
 
 
-def is_newest_first(batch: TickBatch) -> bool:
-    """Whether the symbols' times run backwards: nearly always, and more than once, unlike late ticks."""
-    rows = batch.rows
-    if not (rows["ts"][1:] < rows["ts"][:-1]).any():
-        return False
-    timed = np.flatnonzero(rows["ts"] != NO_TIME)
-    order = timed[np.argsort(rows["symbol"][timed], kind="stable")]
-    steps = np.diff(rows["ts"][order])[np.diff(rows["symbol"][order]) == 0]
-    falls, rises = np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)
-    return bool(falls > 1 and falls > 4 * rises)
+def _steps_in_time(batch: TickBatch) -> Array:
+    """How often the symbols' times fall, and how often they rise."""
+    timed = batch.rows["ts"] != NO_TIME
+    times, symbols = batch.rows["ts"][timed], batch.rows["symbol"][timed]
+    if symbols.any():
+        order = np.argsort(symbols, kind="stable")
+        times, symbols = times[order], symbols[order]
+    same = symbols[1:] == symbols[:-1]
+    return np.array(
+        [np.count_nonzero(same & step) for step in (times[1:] < times[:-1], times[1:] > times[:-1])]
+    )
 
 
 def oldest_first(batches: Batches, interleave: bool = False) -> Batches:
     """Turns a newest-first stream round, and settles the times that depend on the order."""
     batches = (batch for batch in batches if len(batch.rows))
-    start = list(itertools.islice(batches, 1))
-    if not start:
-        return
-    backwards = is_newest_first(start[0])
-    batches = itertools.chain(start, batches)
-    del start
-    repeated_hour = RepeatedHour()
-    batches = _dated(_reversed(batches) if backwards else batches)
-    settled = (repeated_hour.settle(batch) or batch for batch in batches)  # type: ignore[func-returns-value]
-    yield from _interleaved(settled) if interleave else settled
+    start: deque[TickBatch] = deque()
+    steps = np.zeros(2, np.int64)
+    for batch in batches:
+        start.append(batch)
+        steps += _steps_in_time(batch)
+        if steps.sum() >= 100 or sum(len(batch.rows) for batch in start) > 4 * BATCH_ROWS:
+            break
+    batches = itertools.chain((start.popleft() for _ in range(len(start))), batches)
+    falls, rises = steps
+    if falls > 1 and falls > 4 * rises:  # late ticks are the exception, and one alone shows nothing
+        batches = _reversed(batches)
+    batches = map(RepeatedHour().settle, _dated(batches))
+    yield from _interleaved(batches) if interleave else batches
 
 
 def _dated(batches: Batches) -> Batches:

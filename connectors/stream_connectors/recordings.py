@@ -24,14 +24,12 @@ _OWN_LAYOUT = Layout(
     Timing({0: TimeForm()}, UTC),
     {field: column for column, field in enumerate(FIELDS) if column},
     dict.fromkeys(range(len(FIELDS)), "."),
-    symbol=None,
-    signed_sizes=False,
 )
 
 
 def is_json(text: TextFile) -> bool:
-    lines = text.head.split("\n", 20)[:20]
-    return any(line.lstrip().startswith(("{", "[{", "[[")) for line in lines) or lines[0].strip() == "["
+    lines = [line.lstrip() for line in text.head.split("\n", 20)[:20] if line.strip()]
+    return any(line.startswith(("{", "[{", "[[")) for line in lines) or lines[:1] in (["["], ["[\r"])
 
 
 class Recording:

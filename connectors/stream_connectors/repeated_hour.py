@@ -1,7 +1,8 @@
 """The hour that a zone's clocks show twice when daylight saving ends.
 
 A time in that hour is first read as the earlier instant, and its row is marked: `kind` holds the minutes
-to the later one. Once the ticks are in order, a symbol's clock jumping back tells where the second pass begins.
+to the later one. Once the ticks are in order, a symbol's clock jumping back tells where the second
+pass begins.
 """
 
 from datetime import UTC, tzinfo
@@ -22,11 +23,11 @@ class RepeatedHour:
     def __init__(self) -> None:
         self._clocks: dict[str, tuple[int, int]] = {}  # each symbol's latest time, and the gap before it
 
-    def settle(self, batch: TickBatch) -> None:
+    def settle(self, batch: TickBatch) -> TickBatch:
         """Gives marked rows their true time, and takes the marks off."""
         rows = batch.rows
         if not rows["kind"].any():
-            return
+            return batch
         for row, (ts, index, minutes) in enumerate(rows[["ts", "symbol", "kind"]].tolist()):
             latest, gap = self._clocks.get(batch.symbols[index], (ts, 0))
             # A little behind is only a late tick. Hourly bars do not go back, but show one time twice.
@@ -34,3 +35,4 @@ class RepeatedHour:
                 ts = rows["ts"][row] = ts + minutes * MINUTE
             self._clocks[batch.symbols[index]] = (max(ts, latest), ts - latest)
         rows["kind"] = MARKET
+        return batch

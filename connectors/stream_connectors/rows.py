@@ -1,5 +1,6 @@
 """A block of a table's rows into ticks: the column form of `ticks.pack_tick`."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -60,7 +61,7 @@ class _Faults:
 
 
 def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: bool = False) -> Block:
-    """`symbol` is for rows that name none. `escaped` says that symbols may be guarded against spreadsheets."""
+    """`symbol` is for rows that name none. With `escaped`, symbols may be guarded against spreadsheets."""
     count = len(next(iter(columns.values())))
     rows, faults = blank_ticks(count), _Faults()
     if layout.timing:
@@ -88,7 +89,10 @@ def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: 
     bad = np.logical_or.reduce([bad for bad, _ in faults.checks])
     skipped = _without_empty(np.flatnonzero(bad), columns)
     shown = [(row, faults.first(row)) for row in skipped[:FAULTS_SHOWN].tolist()]
-    return Block(TickBatch(symbols, rows.compress(~bad)), count, shown, len(skipped))
+    rows = rows.compress(~bad)
+    used = np.bincount(rows["symbol"], minlength=len(symbols)) > 0  # a bad row brings no symbol
+    rows["symbol"] = (used.cumsum() - 1).take(rows["symbol"])
+    return Block(TickBatch(list(itertools.compress(symbols, used)), rows), count, shown, len(skipped))
 
 
 def _cell(column: pa.Array, row: int) -> str:

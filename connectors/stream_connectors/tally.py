@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stream_connectors.errors import InputError, quoted
+from stream_connectors.names import words_of
 from stream_connectors.rows import FAULTS_SHOWN, Block
 from stream_connectors.ticks import TickBatch
 
 log = logging.getLogger(__name__)
 
 _HOPELESS = 100_000  # bad rows before the first good one
+_SYMBOLS_COMPARED = 10_000
 
 
 class Tally:
     def __init__(self, name: str, unit: str = "line") -> None:
         self.name, self.unit = name, unit
+        self._symbols: set[str] = set()
         self.ticks = self.skipped = self.ignored = 0
 
     def batches(self, blocks: Iterable[Block], first: int) -> Iterator[TickBatch]:
@@ -35,6 +38,8 @@ class Tally:
                 for fault in faults[logged:]:
                     log.warning("%s, %s", self.name, fault)
                 logged = len(faults)
+                if len(self._symbols) < _SYMBOLS_COMPARED:
+                    self._symbols.update(block.batch.symbols)
                 yield block.batch
             elif self.skipped > _HOPELESS:
                 break
@@ -49,6 +54,16 @@ class Tally:
                 "row" if self.skipped == 1 else "rows",
                 shown,
             )
+
+    def point_out_slips(self, default: str) -> None:
+        """Any text is a symbol, so these are kept apart; but they are more often slips than not."""
+        spellings: dict[str, list[str]] = {}
+        for symbol in sorted(self._symbols):
+            spellings.setdefault("".join(words_of(symbol)), []).append(symbol)
+        for alike in [alike for alike in spellings.values() if len(alike) > 1][:FAULTS_SHOWN]:
+            log.warning("%s: %s and %s are taken for different symbols", self.name, *map(quoted, alike[:2]))
+        if default in self._symbols and len(self._symbols) > 1:
+            log.info("%s: rows that name no symbol go under %s", self.name, quoted(default))
 
 
 def renamed(batches: Iterable[TickBatch], symbol: str, default: str) -> Iterator[TickBatch]:

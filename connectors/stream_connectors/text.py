@@ -1,5 +1,6 @@
 """A text file as UTF-8, in blocks of whole lines."""
 
+import codecs
 import io
 from collections.abc import Iterator
 
@@ -33,15 +34,18 @@ class TextFile:
     def blocks(self, size: int, quoted: bool = False) -> Iterator[tuple[bytes, float]]:
         """Blocks that end in a line end, each with the share of the file read so far."""
         with self.source.open() as (stream, share_read):
-            read = stream.read
+            text = None
             if self.encoding != "utf_8" or "\r" in self.head[:-1].replace("\r\n", ""):
                 text = io.TextIOWrapper(stream, self.encoding, errors="replace")  # mends line ends too
-                read = lambda size: text.read(size).encode()  # type: ignore[assignment]  # noqa: E731
-            rest = read(3).removeprefix("\ufeff".encode()).replace("\ufeff".encode(), b"")
+
+            def read(size: int) -> bytes:
+                return text.read(size).encode() if text else stream.read(size)
+
+            rest = read(3).removeprefix(codecs.BOM_UTF8)
             while more := read(size):
                 end = more.rfind(b"\n") + 1
                 if quoted and b'"' in more:
-                    end = _outside_quotes(more, end)
+                    end = _outside_quotes(more, end, rest.count(b'"'))
                 if end:
                     yield b"".join((rest, memoryview(more)[:end])), share_read()
                     rest = b""
@@ -52,15 +56,20 @@ class TextFile:
                 yield rest if rest.endswith(b"\n") else rest + b"\n", 1.0
 
 
-def _outside_quotes(data: bytes, end: int) -> int:
+def _outside_quotes(data: bytes, end: int, quotes_before: int) -> int:
     """Moves a cut back before a quoted cell of several lines, should it fall inside one."""
-    start = max(0, end - 2**14)
-    lines = data[start:end].splitlines(keepends=True)[1:]
-    odd = [line for line, text in enumerate(lines) if text.count(b'"') % 2]
-    if len(odd) % 2 == 0:
-        return end
-    return end - sum(map(len, lines[odd[-1] :]))
+    if (quotes_before + _count(memoryview(data)[:end], '"')) % 2:
+        cut = end
+        for line in reversed(data[max(0, end - 2**14) : end].splitlines(keepends=True)[1:]):
+            cut -= len(line)
+            if line.count(b'"') % 2:
+                return cut
+    return end
+
+
+def _count(data: bytes | memoryview, letter: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(letter)))
 
 
 def count_lines(block: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    return _count(block, "\n")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_connectors.arrays import Array, as_text, present, to_arrow, to_numpy
-from stream_connectors.time_text import Times, is_number, no_times, read_shape, shapes_of
+from stream_connectors.time_text import EVIDENT, Times, is_number, no_times, read_shape, shapes_of
 from stream_connectors.times import DAY, EPOCH_UNITS, LATEST, MINUTE, SECOND, wall_offsets
 
 _NANOSECONDS_IN = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
@@ -20,7 +20,7 @@ class TimeForm(NamedTuple):
     """How a column writes its times."""
 
     numbers: str = "epoch"  # what a bare number is: epoch, excel (a count of days) or digits (20240102)
-    order: str | None = "ymd"  # of a date's parts; None in a column of times of day
+    order: str | None = EVIDENT  # of a date's parts; None in a column of times of day
     width: int = 0  # of `digits`, which lose their leading zeros when taken for a number
 
 
@@ -85,7 +85,7 @@ def with_time_of_day(dates: Times, clock: Times) -> Times:
 
 
 def to_utc(times: Times, zone: tzinfo) -> tuple[Array, Array | None]:
-    """The instants, and the minutes by which the clocks go back (or, below zero, forward) at each, if any do."""
+    """The instants, and the minutes by which the clocks go back (below zero: forward) at each, if any."""
     if zone is UTC or not (local := times.good & ~times.zoned).any():
         return times.nanoseconds, None
     wall = times.nanoseconds[local]

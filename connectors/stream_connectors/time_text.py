@@ -16,6 +16,7 @@ from stream_connectors.arrays import Array, text_bytes, text_from_bytes, to_nump
 from stream_connectors.times import DAY, EARLIEST, LATEST, MINUTE, SECOND
 
 ORDERS = ("ymd", "dmy", "mdy")
+EVIDENT = "evident"  # in place of an order: only dates that show their own are read
 
 _MONTHS = [b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul", b"aug", b"sep", b"oct", b"nov", b"dec"]
 _ZONE_HOURS = {  # only abbreviations that mean one thing
@@ -27,8 +28,8 @@ _PART = rb"0{1,4}|(?:" + b"|".join(_MONTHS) + rb")[a-z]{0,6}"
 _DATE = rb"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
     (?: (?P<first>%s) (?:[-/.]|\.?\ ) (?P<second>%s) (?:[-/.]|[.,]?\ ) (?P<third>0{1,4})(?!0)
       | (?P<compact>0{8}|0{6}(?!0)) )""" % (_PART, _PART)
-_CLOCK = rb"""(?P<hour>0{1,2}(?=:)|00) :?(?P<minute>00) (?: :?(?P<seconds>00) (?:[.,:\ ]?(?P<fraction>0{1,9})0*)? )?
-    \ ?(?P<half>[ap]m)?"""
+_CLOCK = rb"""(?P<hour>0{1,2}(?=:)|00) :?(?P<minute>00)
+    (?: :?(?P<seconds>00) (?:[.,:\ ]?(?P<fraction>0{1,9})0*)? )? \ ?(?P<half>[ap]m)?"""
 _ZONE = (
     rb"\ ?(?P<zone>%s)? \ ?(?: (?P<sign>[-+]) (?P<zone_hour>0{1,2}) (?::?(?P<zone_minute>00))? )?"
     % b"|".join(_ZONE_HOURS)
@@ -88,6 +89,10 @@ def read_shape(shape: bytes, letters: Array, order: str | None) -> Times | None:
     found = (_MOMENT if order else _TIME_OF_DAY)(shape)
     if found is None:
         return None
+    if order == EVIDENT:
+        if needs_order(shape) and len(found["compact"] or b"") != 8:
+            return None
+        order = "ymd"
     count = letters.shape[1]
     nanoseconds, good = (
         _days(found, letters, order) if order else (np.zeros(count, np.int64), np.ones(count, bool))

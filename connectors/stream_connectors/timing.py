@@ -15,7 +15,7 @@ from stream_connectors.errors import quoted
 from stream_connectors.names import Meaning, words_of
 from stream_connectors.tables import Doubt, Table, is_text, label
 from stream_connectors.time_columns import TimeForm, read_times, to_utc, with_time_of_day
-from stream_connectors.time_text import ORDERS, Times, is_number, needs_order, shapes_of
+from stream_connectors.time_text import EVIDENT, ORDERS, Times, is_number, needs_order, shapes_of
 from stream_connectors.times import DAY, EPOCH_UNITS, MINUTE, SECOND
 
 TIME_HINTS = (*ORDERS, "epoch", "excel")
@@ -176,8 +176,7 @@ def _date_form(table: Table, column: int, meaning: Meaning, hint: str | None) ->
         if form.numbers != "digits":
             return form
     elif not needs_order(usual):
-        # The odd date in another style, as a spreadsheet leaves them, must be settled as well.
-        return form._replace(order=hint or "ymd")
+        return form._replace(order=hint or EVIDENT)
     return form._replace(order=hint or _date_order(table, column, form))
 
 

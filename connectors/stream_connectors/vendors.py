@@ -23,8 +23,13 @@ def _shape(keys: str, values: dict[str, str] | None = None, each: str = "", **pa
 _BINANCE_TRADE = {"ts": "T", "symbol": "s", "price": "p", "size": "q", "buyer_maker": "m"}
 _BINANCE_QUOTE = {"ts": "T", "symbol": "s", "bid": "b", "bid_size": "B", "ask": "a", "ask_size": "A"}
 _COINBASE_TRADE = {
-    "ts": "time", "symbol": "product_id", "price": "price", "size": "size", "maker_side": "side", "id": "trade_id",
-}  # fmt: skip
+    "ts": "time",
+    "symbol": "product_id",
+    "price": "price",
+    "size": "size",
+    "maker_side": "side",
+    "id": "trade_id",
+}
 _COINBASE_QUOTE = {"symbol": "product_id", "bid": "best_bid", "ask": "best_ask"}
 _CHATTER = "heartbeat heartbeats keepalive ping pong subscribe subscribed subscriptions unsubscribe welcome"
 

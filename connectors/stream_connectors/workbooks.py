@@ -16,7 +16,7 @@ def write_sheet(workbook: Path, out: Path) -> None:
     try:
         with workbook.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
     except CalamineError as error:
         raise InputError(f"cannot open the workbook: {error}") from None
     sheets = [sheet for sheet in sheets if sheet.height]
@@ -32,11 +32,9 @@ def write_sheet(workbook: Path, out: Path) -> None:
 def _has_ticks(sheet: Any) -> bool:
     rows = [_cells(row) for row in itertools.islice(sheet.iter_rows(), 100)]
     header = find_header(rows)
-    return (
-        has_price(meanings_of(header.names))
-        and any(cell[:1].isdigit() for row in rows[header.end :] for cell in row)
-        and sum(meaning is not None for meaning in meanings_of(header.names)) > 1
-    )
+    meanings = meanings_of(header.names)
+    has_numbers = any(cell[:1].isdigit() for row in rows[header.end :] for cell in row)
+    return has_price(meanings) and len(set(meanings) - {None}) > 1 and has_numbers
 
 
 def _cells(row: list[Any]) -> list[str]:

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def convert(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is stdin.")],
     out: Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file to write instead.")] = None,
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings with a [fields] table.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings with [fields].")] = None,
 ) -> None:
     """Print a file's ticks as the engine reads them, and say how each column was read.
 
