@@ -71,7 +71,7 @@ def _checked(field: str, path: object) -> Path:
         close = difflib.get_close_matches(field, _KNOWN, n=1)
         advice = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(_KNOWN)}"
         raise InputError(f"[fields]: unknown field {quoted(field)}; {advice}")
-    steps = ()
+    steps: Path = ()
     if isinstance(path, str):
         steps = tuple(path.removeprefix("$.").replace("[", ".").replace("]", "").removeprefix(".").split("."))
     if not steps or "" in steps:

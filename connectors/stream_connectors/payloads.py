@@ -3,7 +3,6 @@
 import functools
 import itertools
 import json
-import sys
 from collections.abc import Mapping
 from datetime import UTC
 from typing import Any
@@ -72,7 +71,7 @@ class PayloadDecoder:
             return []
         faults: list[str] = []
         try:
-            ticks = None if self._paths else _decode_own(payload)
+            ticks: Any = None if self._paths else _decode_own(payload)
         except (ValueError, RecursionError):
             ticks = None
         if ticks is None:
@@ -231,7 +230,7 @@ def _roles(keys: tuple[str, ...]) -> dict[str, str]:
         if meaning := meaning_of(key):
             slot = "date" if meaning.role == "date" else meaning.field
             claim = (-1 if key == slot else meaning.rank, meaning, key)
-            best[slot] = min(claim, best.get(slot, (sys.maxsize, meaning, key)))
+            best[slot] = min(claim, best.get(slot, claim))
     return {meaning.role: key for _, meaning, key in best.values()}
 
 

@@ -70,9 +70,9 @@ def renamed(batches: Iterable[TickBatch], symbol: str, default: str) -> Iterator
     """Gives every tick one symbol, unless that would blend several instruments into one series."""
     seen: set[str] = set()
     for batch in batches:
-        seen |= {batch.symbols[index] for index in np.flatnonzero(np.bincount(batch.rows["symbol"]))} - {
-            default
-        }
+        seen |= {
+            batch.symbols[index] for index in np.flatnonzero(np.bincount(batch.rows["symbol"])).tolist()
+        } - {default}
         if len(seen) > 1:
             first, second, *_ = map(quoted, sorted(seen))
             raise InputError(

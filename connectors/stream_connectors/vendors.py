@@ -41,7 +41,7 @@ _SHAPES = (
     _shape("e s a p q T m", {"e": "aggTrade"}, id="a", **_BINANCE_TRADE),
     _shape("e s b B a A", {"e": "bookTicker"}, **_BINANCE_QUOTE),
     _shape("e E"),
-    _shape("u s b B a A", **_BINANCE_QUOTE),
+    _shape("u s b B a A", {}, **_BINANCE_QUOTE),
     _shape("lastUpdateId bids asks"),
     _shape("result id"),
     # Coinbase Exchange

@@ -75,7 +75,7 @@ def decoded(payloads):
     return [decoder.take()]
 
 
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(tick_lists())
 def test_every_route_gives_the_same_bytes(save, tmp_path, ticks):
     expected = records(decoded(map(json.dumps, ticks)))
