@@ -64,11 +64,11 @@ def _lists_tickers(row: Row, width: int) -> bool:
 
 
 def _belongs_to_header(row: Row, width: int) -> bool:
-    if _lists_tickers(row, width) or not "".join(row).strip():
+    if _lists_tickers(row, width):
         return True
-    return not any(cell.strip()[:1].isdigit() for cell in row) and any(
-        meaning_of(cell) or is_unit(cell) for cell in row
-    )
+    cells = [cell.strip() for cell in row]
+    wordy = not any(cell[:1].isdigit() for cell in cells)
+    return wordy and any(not cell or meaning_of(cell) or is_unit(cell) for cell in cells)
 
 
 def _unknown_header(rows: Sequence[Row]) -> Header:

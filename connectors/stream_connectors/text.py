@@ -23,10 +23,10 @@ class TextFile:
         head = source.head(_HEAD_BYTES)
         # Whole lines, so that no character is cut in two; in UTF-16 and UTF-32, whole units.
         lines = head if len(head) < _HEAD_BYTES or b"\0" in head else head[: head.rfind(b"\n") + 1] or head
-        matches = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS)
-        self.encoding = min(
-            (match.encoding for match in matches), key=lambda name: name != "utf_8", default="utf_8"
-        )
+        self.encoding = "utf_8"
+        if {"\0", "\ufffd"} & set(lines.decode(errors="replace")):
+            match = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS).best()
+            self.encoding = match.encoding if match else self.encoding
         self.head = head.decode(self.encoding, errors="replace").removeprefix("\ufeff")
         if self.head.count("\0") + self.head.count("\ufffd") > len(self.head) // 10:
             raise InputError("not a CSV, JSON Lines, Parquet, Feather or xlsx file")

@@ -137,6 +137,15 @@ def test_symbols_stay_text(read):
     )
 
 
+@pytest.mark.parametrize(
+    ("symbol", "encoding"),
+    [("Meë Mütü-Foçmödö", "utf-8"), ("📈", "utf-8"), ("Сбербанк", "cp1251"), ("Société", "cp1252")],
+)
+def test_symbols_keep_their_letters(read, symbol, encoding):
+    content = "ts,symbol,price\n" + f"1700000000,{symbol},5\n1700000000,AAPL,5\n" * 5
+    assert read(content.encode(encoding)).symbol[0] == symbol
+
+
 def test_the_symbol_comes_from_the_file_name_unless_given(read):
     assert read("ts,price\n1700000000,5\n", "BRK.B.csv").symbol[0] == "BRK.B"
     assert read("ts,symbol,price\n1700000000,A,5\n", symbol="B").symbol[0] == "B"
