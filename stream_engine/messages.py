@@ -43,6 +43,8 @@ class Status(Struct):
     lag_seconds: Annotated[float | None, Meta(description="The latest tick's age when learned.")] = None
     silent_seconds: float | None = None
     unconfirmed: int = 0
+    shards: Annotated[int | None, Meta(description="Only on a cluster, like shards_online.")] = None
+    shards_online: int | None = None
 
 
 class Score(Struct):

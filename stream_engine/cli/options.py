@@ -18,6 +18,10 @@ Symbol = Annotated[str | None, Option(help="The symbol of every tick read.")]
 Zone = Annotated[str, Option("--tz", help="IANA zone of times that name none.")]
 Columns = Annotated[str | None, Option(help="Tick fields by position, like date,time,_,price.")]
 
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster, or a local one: local.")
+]
+
 
 def engine_config(
     file: Path | None, bar: str | None, horizon: int | None, cost_bps: float | None, basket: list[str] | None

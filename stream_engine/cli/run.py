@@ -5,15 +5,26 @@ import logging
 import os
 import signal
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli.broker_options import BrokerUrl, CaFile, CertFile, KeyFile, MqttVersion, Username
-from stream_engine.cli.options import Bar, Basket, ConfigFile, CostBps, Horizon, comma_list, engine_config
+from stream_engine.cli.options import (
+    Bar,
+    Basket,
+    ConfigFile,
+    CostBps,
+    Horizon,
+    Ray,
+    comma_list,
+    engine_config,
+)
 
 if TYPE_CHECKING:
+    from stream_engine.cluster.driver import Driver
     from stream_engine.service.live import Service
     from stream_engine.service.settings import ServiceConfig
 
@@ -42,6 +53,11 @@ def run(
     metrics_port: Annotated[int | None, Option(help="Serve /metrics and /health on loopback.")] = None,
     quiet_after: Annotated[str | None, Option(metavar="60s", help="Silence that fails /health.")] = None,
     journal_mb: Annotated[float | None, Option(help="The journal's cap; 1024 by default.")] = None,
+    hummingbot: Annotated[
+        list[str] | None, Option(metavar="BTCUSDT=BTC-USDT", help="Send its calls to Hummingbot. Repeatable.")
+    ] = None,
+    ray: Ray = None,
+    shards: Annotated[int | None, Option(min=1, help="With --ray: services that share the symbols.")] = None,
     mqtt_version: MqttVersion = None,
     username: Username = None,
     ca_file: CaFile = None,
@@ -55,6 +71,7 @@ def run(
       stream-engine run --embedded
       stream-engine run --broker mqtts://broker.example --username engine --state /var/lib/stream-engine
       stream-engine run --bar 5s --symbols BTCUSDT,ETHUSDT --max-age 5s --metrics-port 9108
+      stream-engine run --ray local --shards 2 --symbols BTCUSDT,ETHUSDT,SOLUSDT
     """
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, lambda *_: os._exit(0))  # an exception could be swallowed by the compiler
@@ -72,6 +89,7 @@ def run(
         "signals_topic": signals_topic,
         "publish": publish,
         "max_age": max_age,
+        "hummingbot": hummingbot or None,
         "tz": tz,
         "metrics_port": metrics_port,
         "quiet_after": quiet_after,
@@ -87,17 +105,33 @@ def run(
     settings.endpoint()  # a bad URL is told before the wait for the kernels
     fields = load_table(config, "fields") or None
 
+    from stream_engine.cluster import connecting, layout
     from stream_engine.service.live import Service
 
+    if ray is not None:
+        connecting.require_ray()
+    if (ray is None) != (shards is None):
+        raise InputError("--ray and --shards go together, as in --ray local --shards 2 --symbols A,B,C")
+    layout.check_fits(Path(settings.state), layout.names_in(Path(settings.state)), shards)
+
     with contextlib.ExitStack() as hosted:
-        service = Service(settings, learning, fields)
+        service: Service | Driver
+        if ray is not None and shards:
+            plan = layout.plan(settings, learning, shards)
+            hosted.enter_context(connecting.ray_cluster(ray))
+            from stream_engine.cluster import driver
+
+            service = driver.Driver(settings, learning, fields, plan)
+        else:
+            service = Service(settings, learning, fields)
         if embedded:
             hosted.enter_context(_embedded_broker(settings))
         _run_until_signalled(service)
-    counters = service.core.counters
-    log.info(
-        "stopped after %d ticks, %d signals, %d rejected", counters.ticks, counters.signals, counters.rejected
-    )
+    if isinstance(service, Service):
+        log.info(
+            "stopped after %(ticks)d ticks, %(signals)d signals, %(rejected)d rejected",
+            service.monitor.status(),
+        )
 
 
 def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextManager[str]:
@@ -112,7 +146,7 @@ def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextMan
     return embedded_broker(broker.host, broker.port)
 
 
-def _run_until_signalled(service: "Service") -> None:
+def _run_until_signalled(service: "Service | Driver") -> None:
     import asyncio
 
     # A name lookup or a disk can hang beyond any cancelling. The state folder is sound at every moment.

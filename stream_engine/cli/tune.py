@@ -24,6 +24,7 @@ def tune(
     generations: Annotated[int, Option(min=1, max=10_000, help="Each replays its candidates once.")] = 8,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same result.")] = 0,
     workers: Annotated[int | None, Option(min=1, help="Replays at once; one a core by default.")] = None,
+    ray: options.Ray = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     config: options.ConfigFile = None,
     bar: options.Bar = None,
@@ -52,6 +53,7 @@ def tune(
 
     from stream_connectors.files import TickReader
     from stream_connectors.outputs import refuse_overwriting, replacing
+    from stream_engine.cluster.connecting import ray_executor
     from stream_engine.config.loading import load_table
     from stream_engine.research import tuning, tuning_output
 
@@ -70,8 +72,8 @@ def tune(
     )
 
     # Kernels release the interpreter's lock, so threads use every core and share one copy of the ticks.
-    executor = ThreadPoolExecutor(workers or os.cpu_count())
-    with replacing(out) as file, executor, search_progress("skill") as progress:
+    pool = ThreadPoolExecutor(workers or os.cpu_count()) if ray is None else ray_executor(ray)
+    with replacing(out) as file, pool as executor, search_progress("skill") as progress:
         result = tuning.tune(
             reader,
             start,

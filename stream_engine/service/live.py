@@ -13,6 +13,7 @@ from stream_connectors import mqtt
 from stream_connectors.broker import BrokerLost, BrokerRefused
 from stream_engine.config import Config
 from stream_engine.service.core import Core
+from stream_engine.service.hummingbot import Hummingbot
 from stream_engine.service.journal import Unwritable
 from stream_engine.service.link import BEAT_SECONDS, Link
 from stream_engine.service.monitor import Monitor
@@ -37,7 +38,9 @@ class Service:
         fields: Mapping[str, Any] | None = None,
         outputs: Sequence[Output] = (),
     ) -> None:
-        self.settings, self._outputs = settings, outputs
+        self.settings, self._outputs = settings, list(outputs)
+        if settings.hummingbot:
+            self._outputs.append(Hummingbot(settings.hummingbot, settings.hummingbot_topic, settings.max_age))
         self._broker = settings.endpoint()
         self.core = Core(settings, config, fields)
         self.engine, self._session = self.core.engine, self.core.folder.session(settings.name)

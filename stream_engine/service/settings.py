@@ -9,6 +9,7 @@ from stream_connectors.errors import InputError
 from stream_connectors.topics import check_filter, check_topic, topic_level
 from stream_engine.config.engine import duration_ns
 from stream_engine.config.section import Section
+from stream_engine.service.hummingbot import trading_pairs
 
 DEFAULT_STATE = ".stream-engine"
 
@@ -33,6 +34,8 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
     signals_topic: str = "signals/{symbol}"
     publish: str = "each"
     max_age: str | None = None
+    hummingbot: tuple[str, ...] = ()
+    hummingbot_topic: str = "hbot/predictions"
 
     quiet_after: str = "60s"
     metrics_port: Annotated[int, Meta(ge=1, le=65_535)] | None = None
@@ -60,6 +63,12 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
         check_topic(self.signals_topic, "the signals topic")
         if self.signals_topic.startswith("{symbol}"):  # a symbol could then name one of the broker's $ topics
             raise InputError("the signals topic cannot start with {symbol}; write it like signals/{symbol}")
+        check_topic(self.hummingbot_topic, "the Hummingbot topic")
+        for symbol in trading_pairs(self.hummingbot):
+            if self.symbols and symbol not in self.symbols:
+                raise InputError(
+                    f"{symbol!r} is named for Hummingbot, but is not learned; add it to --symbols"
+                )
 
     def endpoint(self) -> Broker:
         return Broker(

@@ -109,6 +109,8 @@ def _heading(board: Board) -> Iterator[Text]:
 
 def _engine_line(name: str, status: Status) -> Text:
     line = Text.assemble((f"engine {printable(name)}: ", "bold"), no_wrap=True, overflow="ellipsis")
+    if status.state == "offline" and status.shards:
+        return line.append(f"offline, {status.shards_online} of {status.shards} shards up", "bold red")
     if status.state == "offline":
         return line.append("offline", "bold red")
     health = status.health or "ok"

@@ -1,0 +1,1 @@
+"""Scaling out on Ray. Only `connecting` and `layout` can be imported without the `ray` extra."""
