@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ import typer
 
 from stream_connectors.embedded import embedded_broker
 from stream_engine.cli import app, run
+from stream_engine.service.settings import DEFAULT_STATE
 from tests.brokers import free_port
 from tests.support import run_command
 
@@ -89,16 +91,15 @@ def parsed(words):
 
 def run_here(words, url):
     """Whatever the page says, only our own broker is reached and only this folder is written to."""
-    context = parsed(words)
+    context = parsed([word.lstrip("/") for word in words])
     given = context.params
     if given.get("ray"):  # tests/cluster runs those, cut off from the network
         return
     changes = _CREDENTIALS | _QUICK.get(words[0], {}) | {"broker": url, "metrics_port": free_port()}
     if given.get("embedded"):
         changes["broker"] = f"mqtt://127.0.0.1:{free_port()}"
-    if words[0] == "run":
-        given["state"] = given["state"] or ".stream-engine"
-    changes |= {name: str(given[name]).lstrip("/") for name in ("state", "out", "config") if given.get(name)}
+    if words[0] == "run" and not given["state"]:  # a page's examples are often alternatives
+        changes["state"] = tempfile.mkdtemp(dir=".") if Path(DEFAULT_STATE).exists() else DEFAULT_STATE
     given.update({name: value for name, value in changes.items() if name in given})
     with context:
         context.command.invoke(context)

@@ -157,7 +157,9 @@ class Driver:
         log.info("shard %d: %d of the symbols, in process %d on %s", shard.number, count, pid, host)
         try:
             self._state.mkdir(parents=True, exist_ok=True)
-            Path(shard.state + layout.NOTE).write_text(f"{host}\n")
+            Path(shard.state + layout.NOTE).write_bytes(
+                msgspec.json.encode({"host": host, "symbols": shard.symbols})
+            )
         except OSError as error:
             raise InputError(
                 f"cannot write in {self._state}: {error.strerror}; choose another --state"

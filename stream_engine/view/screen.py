@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 
-from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.table import Column, Table
@@ -23,7 +22,7 @@ _FORECASTS = {1: ("▲ up", "bold green"), -1: ("▼ down", "bold red"), 0: ("no
 _HEALTH_STYLES = {"ok": "green", "warming_up": "yellow", "waiting": "yellow"}
 _UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _WIDEST_NAME = 20
-_FIXED_COLUMNS = 67  # all but the symbol and the sparkline, with the gaps
+_FIXED_WIDTH = 52  # of all columns but the symbol and the sparkline
 
 
 async def show(board: Board, console: Console) -> None:
@@ -43,10 +42,11 @@ async def show(board: Board, console: Console) -> None:
 
 def render(board: Board, width: int, height: int) -> RenderableType:
     heading, ranked = list(_heading(board)), board.ranked()
-    shown = ranked[: max(1, height - len(heading) - 5)]
+    shown = ranked[: max(1, height - len(heading) - 4)]
     names = [Text(printable(symbol), "bold") for symbol, _ in shown]
     name_width = min(max([6, *(name.cell_len for name in names)]), _WIDEST_NAME)
-    spark_width = min(max(width - _FIXED_COLUMNS - name_width, 5), 40)
+    gap = 2 if width >= 100 else 1
+    spark_width = min(max(width - _FIXED_WIDTH - 9 * gap - name_width, 5), 40)
     table = Table(
         Column("symbol", width=name_width, no_wrap=True),
         Column("trend", width=spark_width, style="cyan", no_wrap=True),
@@ -57,11 +57,9 @@ def render(board: Board, width: int, height: int) -> RenderableType:
         Column("skill", width=7, justify="right", no_wrap=True),
         Column("calls", width=7, justify="right", no_wrap=True),
         Column("right", width=5, justify="right", no_wrap=True),
-        box=box.SIMPLE_HEAD,
+        box=None,
         header_style="dim",
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
+        padding=(0, gap, 0, 0),
     )
     for name, (_, track) in zip(names, shown, strict=True):
         table.add_row(name, sparkline(list(track.prices), spark_width), *_cells(track))
