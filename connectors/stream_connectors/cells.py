@@ -56,6 +56,8 @@ class Grid(NamedTuple):
         length = count_lines(block)
         if b'"' in block and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]:
             return self._slowly(block, list(types))  # Arrow takes a quote after a space for text
+        if self.width > self.most and self._fills_unnamed(block):
+            return self._slowly(block, list(types))
         with suppress(pa.ArrowInvalid):
             columns, rows = self._parse(block, types)
             return Cells(columns, length) if rows == length else self._slowly(block, list(types))
@@ -72,6 +74,14 @@ class Grid(NamedTuple):
                 faults = [(line, fault) for line, fault in odd.items() if isinstance(fault, str)]
                 return Cells(columns, length, np.delete(np.arange(length), list(odd)), faults)
         return self._slowly(block, list(types))
+
+    def _fills_unnamed(self, block: bytes) -> bool:
+        """Whether a row has something in the cell that the others' trailing separator leaves empty."""
+        try:
+            self._parse(block, dict.fromkeys(range(int(self.most), self.width), pa.null()))
+        except pa.ArrowInvalid:
+            return True
+        return False
 
     def _parse(
         self, block: bytes, types: Mapping[int, pa.DataType], on_odd_row: Any = None
@@ -123,5 +133,6 @@ class Grid(NamedTuple):
         """The row at the file's width, or what is wrong with it."""
         filled = filled_width(row)
         if filled > self.most or (filled and len(row) < self.fewest):
-            return f"{len(row)} cell{'s' * (len(row) > 1)} where {self.width} are expected: {shown(row)}"
+            expected = min(self.width, self.most)
+            return f"{len(row)} cell{'s' * (len(row) > 1)} where {expected} are expected: {shown(row)}"
         return row[: self.width] + [""] * (self.width - len(row))

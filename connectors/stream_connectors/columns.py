@@ -135,6 +135,10 @@ def _choose(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[s
 
 def _check_by_values(table: Table, roles: dict[str, int]) -> None:
     """Some names are used for other things too."""
+    if not roles.keys() & {"bid", "ask"}:  # then BidVolume is what was traded at the bid
+        for field in roles.keys() & {"bid_size", "ask_size"}:
+            if "vol" in table.names[roles[field]].lower():
+                del roles[field]
     if "id" in roles and not _holds_trade_ids(table, roles):
         del roles["id"]
     if (

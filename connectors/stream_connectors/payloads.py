@@ -146,6 +146,7 @@ class PayloadDecoder:
             return [_Tick(price=message)]
         whole = type(message) is not list or (self._paths is not None and self._paths.takes_arrays)
         ticks: list[_Tick] = []
+        priceless = 0
         for part in [message] if whole else message:
             if type(part) is not dict and not (whole and type(part) is list):
                 if _note(faults, f"expected a JSON object, not {quoted(part)}"):
@@ -153,11 +154,14 @@ class PayloadDecoder:
                 break
             found = self._fields_in(part)
             self.ignored += not found
+            priceless += sum(not _has_price(fields) for fields in found) if not whole else 0
             for fields in found:
                 try:
                     ticks.append(_as_tick(fields))
                 except InputError as error:
                     _note(faults, str(error))
+            if priceless > MAX_FAULTS:
+                break
         return ticks
 
     def _fields_in(self, message: Any) -> list[dict[str, Any]]:

@@ -117,6 +117,15 @@ def test_a_damaged_byte_far_down_spoils_only_its_row(read):
     assert (ticks.price[4999:].tolist(), ticks.attrs["skipped"]) == ([5, 7], 1)
 
 
+def test_a_trailing_separator_hides_no_extra_cell(read):
+    ticks = read("ts,price\n1,5,\n2,6,5\n3,7,\n4,8,\n")
+    assert (ticks.price.tolist(), ticks.attrs["skipped"]) == ([5, 7, 8], 1)
+
+
+def test_volume_traded_at_the_bid_is_not_a_quote(read):
+    assert read("time,last,BidVolume\n1,5,3\n").bid_size.isna().all()
+
+
 def test_reports_are_limited_but_the_count_is_not(read, caplog):
     assert read("ts,price\n" + "1700000000,5\n1700000000,x\n" * 1000).attrs["skipped"] == 1000
     assert len(caplog.messages) == 11
