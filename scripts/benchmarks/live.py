@@ -152,8 +152,8 @@ def latency(data):
         runs = {ours: [], peer: []}
 
         def typical(side):
-            runs[side].append(asyncio.run(delays(side[0], feed.messages(4000, 1)))[0])
-            return np.median(runs[side][-1])
+            runs[side].append(asyncio.run(delays(side[0], feed.messages(3000, 1)))[0])
+            return float(np.median(runs[side][-1]))
 
         medians = paired(lambda: typical(ours), lambda: typical(peer))
     what = "tick to signal at 1,000 messages a second"
@@ -163,13 +163,13 @@ def latency(data):
     # A tiny journal makes checkpoints come about once a second. Each starts with a copy of the state, just
     # before its draft is seen, so the 30 ticks before that count too.
     with contestants(data, "--journal-mb", 1) as (ours, _, feed, state):
-        taken, drafting = asyncio.run(delays(ours[0], feed.messages(15_000, 1), state / DRAFTS))
+        taken, drafting = asyncio.run(delays(ours[0], feed.messages(10_000, 1), state / DRAFTS))
     during = np.convolve(drafting, np.ones(31))[30:] > 0
     yield Row("the same, p99 during a checkpoint", "ms", np.percentile(taken[during], 99))
 
 
 def rows(data: Path) -> Iterator[Row]:
-    (ours, theirs), _ = throughput(data, 20_000, 1)
+    (ours, theirs), _ = throughput(data, 15_000, 1)
     yield Row("`run`, one tick a message, 50 symbols", "µs a tick", ours, PEER, theirs, target=3)
     (ours, theirs), exported = throughput(data, 4000, 100, "--publish", "batch")
     yield Row("`run`, 100 ticks a message, `--publish batch`", "µs a tick", ours, PEER, theirs, target=4)

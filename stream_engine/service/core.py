@@ -81,7 +81,7 @@ class Core:
         if self._uncommitted is None:
             return None
         entry, marks, notes = self._uncommitted
-        self.folder.append(entry, marks, notes)
+        self.folder.append(entry, marks, notes, lambda: self.outbox.prepare(entry, self.engine.symbols))
         self._uncommitted = None
         self.outbox.add(entry)
         return entry

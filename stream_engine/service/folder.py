@@ -55,8 +55,14 @@ class StateFolder:
             self.journal.note(name=name, session=f"stream-engine-{secrets.token_hex(4)}")
         return str(self.journal.notes["session"])
 
-    def append(self, entry: Entry, marks: Sequence[int] = (), notes: Mapping[str, Any] | None = None) -> None:
-        self.journal.append(entry, self.engine.symbols, marks, notes)
+    def append(
+        self,
+        entry: Entry,
+        marks: Sequence[int] = (),
+        notes: Mapping[str, Any] | None = None,
+        before_wait: Callable[[], object] = object,
+    ) -> None:
+        self.journal.append(entry, self.engine.symbols, marks, notes, before_wait)
         self._count(entry)
 
     @property

@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,8 +92,12 @@ class Journal:
         symbols: Sequence[str] = (),
         marks: Sequence[int] = (),
         notes: Mapping[str, Any] | None = None,
+        before_wait: Callable[[], object] = object,
     ) -> None:
-        """All of it is on disk when this returns, or none. `symbols` is the engine's whole list."""
+        """All of it is on disk when this returns, or none. `symbols` is the engine's whole list.
+
+        `before_wait` is called when only the writing is left, during which other threads can run.
+        """
         parts = entry.settings, entry.withheld, entry.signals.tobytes(), entry.ticks.tobytes()
         newcomers, messages = symbols[len(self.symbols) :], self._messages + len(marks)
         # A commit can fail after it has reached the disk, so a second try must be able to overwrite it.
@@ -107,6 +111,7 @@ class Journal:
                 db.executemany("REPLACE INTO symbols VALUES (?, ?)", enumerate(newcomers, len(self.symbols)))
             if notes:
                 self._put_notes(notes)
+            before_wait()
         self.last, self._messages = entry.position, messages
         self.symbols += newcomers
         self.notes |= notes or {}

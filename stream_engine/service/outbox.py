@@ -1,6 +1,8 @@
 """Which signals are published, in what messages, and how far the broker has confirmed them."""
 
 from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -16,7 +18,10 @@ from stream_engine.service.stored import for_json
 
 ARRAY_SIGNALS = 256  # keeps a message under the 128 KiB that some brokers allow
 
+_WORTH_A_THREAD = 4096  # signals
+
 _encode = msgspec.json.Encoder().encode
+_helper = ThreadPoolExecutor(1, "outbox")
 
 
 class Outbox:
@@ -27,6 +32,7 @@ class Outbox:
         self._max_age_ns = duration_ns(settings.max_age) if settings.max_age else None
         self._topics: list[str] = []
         self._latest = Entry(0)
+        self._prepared: tuple[int, Future[list[Publication]]] | None = None
         self._directions: dict[str, int] = dict(journal.notes.get("directions", {}))
 
         self.confirmed: int = journal.notes.get("confirmed", 0)
@@ -48,6 +54,11 @@ class Outbox:
         notes = self._keep_changes(signals, withheld) if changes_only else self._forget_directions()
         return withheld.tobytes() if withheld.any() else b"", notes
 
+    def prepare(self, entry: Entry, symbols: Sequence[str]) -> None:
+        """Starts writing a large entry's messages on another thread, to use the wait for the disk."""
+        if len(entry.signals) >= _WORTH_A_THREAD and self._sent >= self._latest.position:
+            self._prepared = entry.position, _helper.submit(self._publications, entry, symbols)
+
     def add(self, entry: Entry) -> None:
         """Takes an entry that has been committed."""
         count = len(entry.signals) - entry.withheld.count(1)
@@ -65,7 +76,10 @@ class Outbox:
         at_hand = self._sent + 1 == self._latest.position
         entry = self._latest if at_hand else next(self._journal.entries(self._sent))
         self._sent = entry.position
-        return entry.position, self._publications(entry.to_publish())
+        prepared, self._prepared = self._prepared, None
+        if prepared and prepared[0] == entry.position:
+            return entry.position, prepared[1].result()
+        return entry.position, self._publications(entry, self._journal.symbols)
 
     def confirm(self, position: int) -> None:
         self.confirmed = position
@@ -74,9 +88,11 @@ class Outbox:
             self.backlog -= count
             self._counters.published += count
 
-    def _publications(self, stored: Array) -> list[Publication]:
-        symbols, topics = self._journal.symbols, self._topics
-        topics += map(self._settings.signal_topic, symbols[len(topics) :])
+    def _publications(self, entry: Entry, symbols: Sequence[str]) -> list[Publication]:
+        stored = entry.to_publish()
+        if len(self._topics) < len(symbols):
+            self._topics = [*self._topics, *map(self._settings.signal_topic, symbols[len(self._topics) :])]
+        topics = self._topics
         in_arrays = self._settings.publish == "batch"
         if in_arrays:
             stored = stored.take(np.argsort(stored["slot"], kind="stable"))

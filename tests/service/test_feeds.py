@@ -111,6 +111,16 @@ def test_batches_are_arrays_of_one_symbol_in_order(start):
     assert [one for _, array in arrays for one in array] == [json.loads(text) for _, text in expected]
 
 
+def test_large_batches_are_written_while_they_are_committed_and_come_out_the_same(start):
+    ticks, core, sent = tick_messages(10_000, "ABC"), start(), []
+    send_all(core)
+    for part in deliveries(ticks[:5000]), deliveries(ticks[5000:], 5001):
+        learn(core, part)
+        assert core.outbox._prepared
+        sent += send_all(core)
+    assert by_name(sent) == unbroken_signals(ticks)
+
+
 def test_changes_are_the_same_however_often_the_engine_restarts(start):
     ticks = [tick(price=1000 + abs(i % 200 - 100)) for i in range(3000)]
     every = [json.loads(text) for text in unbroken_signals(ticks, horizon=1).values()]
