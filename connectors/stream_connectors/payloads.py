@@ -18,7 +18,7 @@ from stream_connectors.paths import user_paths
 from stream_connectors.repeated_hour import RepeatedHour, marked
 from stream_connectors.ticks import PRICES, SIDE_READERS, TICK, TickBatch, pack_tick, symbol_name
 from stream_connectors.times import DAY, NO_TIME, find_zone, future_fault, to_nanoseconds
-from stream_connectors.vendors import telegraf_metrics, vendor_ticks
+from stream_connectors.vendors import ExchangeFeed, telegraf_metrics
 
 MAX_PAYLOAD_BYTES = 16 * 2**20
 MAX_NESTING = 32
@@ -60,6 +60,7 @@ class PayloadDecoder:
         self._zone = find_zone(tz)
         self._recorded = recorded
         self._repeated_hour = RepeatedHour()
+        self._exchange = ExchangeFeed()
         self._indices: dict[str, int] = {}
         self._rows = bytearray()
 
@@ -75,7 +76,7 @@ class PayloadDecoder:
         except (ValueError, RecursionError):
             ticks = None
         if ticks is None:
-            ticks = self._foreign_ticks(payload, faults)
+            ticks = self._foreign_ticks(payload, arrival_ns, faults)
         elif type(ticks) is not list:
             ticks = (ticks,)
 
@@ -133,7 +134,7 @@ class PayloadDecoder:
         self._rows += rows
         return True
 
-    def _foreign_ticks(self, payload: bytes, faults: list[str]) -> list[_Tick]:
+    def _foreign_ticks(self, payload: bytes, arrival_ns: int, faults: list[str]) -> list[_Tick]:
         if payload in (b"ping", b"pong"):
             self.ignored += 1
             return []
@@ -152,7 +153,7 @@ class PayloadDecoder:
                 if _note(faults, f"expected a JSON object, not {quoted(part)}"):
                     continue
                 break
-            found = self._fields_in(part)
+            found = self._fields_in(part, arrival_ns)
             self.ignored += not found
             priceless += sum(not _has_price(fields) for fields in found) if not whole else 0
             for fields in found:
@@ -164,14 +165,14 @@ class PayloadDecoder:
                 break
         return ticks
 
-    def _fields_in(self, message: Any) -> list[dict[str, Any]]:
+    def _fields_in(self, message: Any, arrival_ns: int) -> list[dict[str, Any]]:
         """The fields of each tick in one message."""
         if type(message) is dict and "p_up" in message and "seq" in message:
             return []  # a signal of ours that came back: it has a price, but is no news
         mapped = self._paths.ticks(message) if self._paths else []
         if type(message) is not dict or any(map(_has_price, mapped)):
             return mapped or [{}]
-        if (ticks := vendor_ticks(message)) is not None:
+        if (ticks := self._exchange.ticks(message, arrival_ns)) is not None:
             return ticks
         if (metrics := telegraf_metrics(message)) is not None:
             return list(filter(_has_price, map(_by_name, metrics)))

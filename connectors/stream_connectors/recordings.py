@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -18,6 +19,7 @@ from stream_connectors.ticks import FIELDS, NUMBERS
 from stream_connectors.time_columns import TimeForm
 from stream_connectors.timing import Timing
 
+_LEAD_IN_BYTES = 2**15
 _TYPES = dict.fromkeys(NUMBERS, pa.float64()) | {"symbol": pa.string(), "side": pa.string(), "id": pa.int64()}
 _TIME_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 _OWN_LAYOUT = Layout(
@@ -25,6 +27,11 @@ _OWN_LAYOUT = Layout(
     {field: column for column, field in enumerate(FIELDS) if column},
     dict.fromkeys(range(len(FIELDS)), "."),
 )
+
+
+class Job(NamedTuple):
+    lead_in: bytes  # the end of the block before, which sets the exchange's clock
+    block: bytes | list[bytes]
 
 
 def is_json(text: TextFile) -> bool:
@@ -38,7 +45,7 @@ class Recording:
     def __init__(self, text: TextFile, symbol: str, fields: Mapping[str, object] | None, tz: str) -> None:
         self._text, self._symbol, self._fields, self._tz = text, symbol, fields, tz
 
-    def jobs(self, size: int) -> Iterator[tuple[bytes | list[bytes], float]]:
+    def jobs(self, size: int) -> Iterator[tuple[Job, float]]:
         # An ordinary JSON document, spread over many lines, is one message.
         if self._text.head.lstrip().partition("\n")[0].strip() in ("[", "{", "[{"):
             document = b""
@@ -51,16 +58,24 @@ class Recording:
             except (ValueError, RecursionError):
                 pass
             else:
-                yield [document], 1.0
+                yield Job(b"", [document]), 1.0
                 return
-        yield from self._text.blocks(size)
+        lead_in = b""
+        for block, done in self._text.blocks(size):
+            yield Job(lead_in, block), done
+            lead_in = block[-_LEAD_IN_BYTES:]
 
-    def read(self, block: bytes | list[bytes]) -> Block:
+    def read(self, job: Job) -> Block:
+        lead_in, block = job
         if isinstance(block, bytes) and not self._fields and (clean := _read_clean(block, self._symbol)):
             return clean
         lines = block.split(b"\n")[:-1] if isinstance(block, bytes) else block
         decoder, now = PayloadDecoder(self._fields, self._tz, recorded=True), time.time_ns()
         faults, topic = [], quote(self._symbol, safe="")
+        for line in lead_in.split(b"\n")[1:-1]:
+            decoder.add(topic, line, now)
+        decoder.take()
+        decoder.ignored = 0
         for number, line in enumerate(lines):
             found = decoder.add(topic, line, now)
             if found and line.strip():

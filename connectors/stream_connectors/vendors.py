@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 from stream_connectors.paths import FieldPaths, Path, follow
 
+_FRESH_NS = 2 * 10**9
+_FIRST_MS = 10**12
+
 
 class Shape(NamedTuple):
     keys: frozenset[str]
@@ -105,10 +108,30 @@ _SHAPES = (
 )  # fmt: skip
 
 
-def vendor_ticks(message: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The ticks in an exchange's message, which may be none; None if it has no shape that we know."""
-    if "stream" in message and type(message.get("data")) is dict:  # Binance's combined streams
-        message = message["data"]
+class ExchangeFeed:
+    """Binance's spot quotes carry no time, so they take that of its last message, if one has just come.
+
+    That keeps a symbol's trades and quotes on one clock, and dates a capture the same live and in a file.
+    """
+
+    def __init__(self) -> None:
+        self._time: object = None
+        self._stale_from = 0
+
+    def ticks(self, message: dict[str, Any], arrival_ns: int) -> list[dict[str, Any]] | None:
+        """The ticks in an exchange's message, which may be none; None if it has no shape that we know."""
+        if "stream" in message and type(message.get("data")) is dict:  # Binance's combined streams
+            message = message["data"]
+        ticks = _vendor_ticks(message)
+        if ticks is not None and type(sent := message.get("E")) is int:
+            if _FIRST_MS < sent < (arrival_ns + _FRESH_NS) // 10**6:  # a wrong time must spoil no other tick
+                self._time, self._stale_from = sent, arrival_ns + _FRESH_NS
+        elif ticks and "u" in message and arrival_ns < self._stale_from:
+            ticks[0]["ts"] = ticks[0].get("ts") or self._time
+        return ticks
+
+
+def _vendor_ticks(message: dict[str, Any]) -> list[dict[str, Any]] | None:
     keys = message.keys()
     for shape in _SHAPES:
         if keys >= shape.keys:

@@ -1,20 +1,20 @@
 import json
 
 import msgspec
-import pandas as pd
 import pytest
 
-from stream_connectors import read_ticks
+from stream_connectors import files, read_ticks
 from stream_connectors.broker import Publication
 from stream_connectors.frames import frame_batches
+from stream_connectors.payloads import PayloadDecoder
 from stream_engine import Engine
 from tests.brokers import Mosquitto, mosquitto_program
 from tests.live import Listener, Serving, publish
 from tests.support import require
 
 
-@pytest.mark.parametrize(("feed", "untimed"), [("binance_futures", 0), ("binance_spot", 1530)])
-def test_a_capture_published_as_it_is_gives_the_signals_of_its_replay(data, tmp_path, feed, untimed):
+@pytest.mark.parametrize("feed", ["binance_futures", "binance_spot"])
+def test_a_capture_published_as_it_is_gives_the_signals_of_its_replay(data, tmp_path, feed):
     require(mosquitto_program(), "Mosquitto is not installed")
     path = data / "feeds" / f"{feed}.jsonl"
     ticks = read_ticks(path)
@@ -29,8 +29,22 @@ def test_a_capture_published_as_it_is_gives_the_signals_of_its_replay(data, tmp_
     assert not listener.rejected
     seqs = ticks.groupby("symbol").cumcount() + 1
     heard = [json.loads(live[name]) for name in zip(ticks.symbol, seqs, strict=True)]
-    # Spot quotes carry no time, so the replay is told when they arrived.
-    times = pd.to_datetime([signal["ts"] for signal in heard], format="ISO8601")
-    assert (ticks.ts != times).sum() == untimed
-    (batch,) = frame_batches(ticks.assign(ts=times))
+    (batch,) = frame_batches(ticks)
     assert msgspec.to_builtins(Engine().process(batch).signals()) == heard
+
+
+def test_an_untimed_quote_takes_the_exchanges_time_only_while_that_is_fresh():
+    sent, quote = 1_723_161_601_273, b'{"u": 1, "s": "X", "b": "4", "B": "1", "a": "6", "A": "3"}'
+    decoder, now = PayloadDecoder(), 1_800_000_000 * 10**9
+    for event_time in (sent, sent * 9):
+        decoder.add("ticks/x", json.dumps({"e": "depthUpdate", "E": event_time}).encode(), now)
+    for arrival in (now + 10**9, now + 3 * 10**9):
+        decoder.add("ticks/x", quote, arrival)
+    assert decoder.take().rows["ts"].tolist() == [sent * 10**6, now + 3 * 10**9]
+
+
+def test_a_capture_is_dated_the_same_however_it_is_cut_into_blocks(data, monkeypatch):
+    whole = read_ticks(data / "feeds" / "binance_spot.jsonl")
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 40_000)
+    monkeypatch.setattr(files, "_LEAST_BLOCK_BYTES", 40_000)
+    assert read_ticks(data / "feeds" / "binance_spot.jsonl").equals(whole)
