@@ -126,7 +126,7 @@ class Driver:
             others = (held for number, held in self._nodes.items() if number != shard.number)
             return float(sum(held == node["NodeID"] for held in others) + 1) / max(_cores(node), 1e-9)
 
-        home = min(homes or nodes, key=load)
+        home: Node = min(homes or nodes, key=load)
         self._nodes[shard.number] = home["NodeID"]
         return home
 

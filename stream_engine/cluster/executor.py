@@ -16,7 +16,7 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
 class RayExecutor(Executor):
     """Has only `map`. The function, with whatever data it holds, reaches each node once a map."""
 
-    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:  # type: ignore[override]
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **_: Any) -> Iterator[T]:
         shared, call = ray.put(fn), ray.remote(_call)
         tasks = [call.remote(shared, *arguments) for arguments in zip(*iterables, strict=False)]
         return (_result(task) for task in tasks)

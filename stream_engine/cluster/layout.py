@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -44,13 +45,13 @@ def plan(settings: ServiceConfig, config: Config, shards: int) -> list[ShardConf
     for symbol in dict.fromkeys(map(symbol_name, settings.symbols)):
         members.setdefault(shard_of(symbol, config, shards), []).append(symbol)
     topic = "ticks/{symbol}" if settings.ticks_topic == ServiceConfig().ticks_topic else settings.ticks_topic
-    common = msgspec.structs.asdict(settings) | {"ticks_topic": topic, "metrics_port": None}
+    common: dict[str, Any] = msgspec.structs.asdict(settings) | {"ticks_topic": topic, "metrics_port": None}
     for name in ("ca_file", "cert_file", "key_file"):  # an actor has another working directory
         common[name] = common[name] and str(Path(common[name]).absolute())
     state = Path(settings.state).absolute()
 
     def shard(number: int, symbols: list[str]) -> ShardConfig:
-        own = {
+        own: dict[str, Any] = {
             "symbols": tuple(symbols),
             "state": str(state / f"shard-{number}-of-{shards}"),
             "hummingbot": tuple(

@@ -11,13 +11,15 @@ SYMBOLS = ("PATTERNS", "WALK")
 HORIZON = 20  # about half of the drift that follows a pattern
 TICKS_A_SECOND = 800  # of both symbols together
 
+_SEED = 8  # its patterns are found within ten seconds
 
-def generated_ticks(seed: int = 0) -> Iterator[TickBatch]:
+
+def generated_ticks() -> Iterator[TickBatch]:
     """The two symbols in turn, without end and without times."""
     series = generate(
-        pairs=1000, shortest=3, longest=6, per_window=1, patterns=2, length=7, eta=0.8, mu=0.1, seed=seed
+        pairs=1000, shortest=3, longest=6, per_window=1, patterns=2, length=7, eta=0.8, mu=0.1, seed=_SEED
     )
-    moves, random = np.diff(np.log(series.prices)), np.random.default_rng(seed)
+    moves, random = np.diff(np.log(series.prices)), np.random.default_rng(_SEED)
     moves -= moves.mean()  # the series goes round, and must end where it starts
     levels = np.zeros(2)
     while True:
