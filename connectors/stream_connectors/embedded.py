@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from typing import Any
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker as Amqtt
@@ -49,7 +50,7 @@ def _host(listener: socket.socket, started: Future[tuple[asyncio.AbstractEventLo
     async def serve() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         loop.set_exception_handler(lambda *_: None)  # amqtt leaves a traceback for each client that vanishes
-        broker = Amqtt(_SETTINGS)
+        broker = _Broker(_SETTINGS)
         await broker.start()
 
         async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -74,6 +75,13 @@ def _host(listener: socket.socket, started: Future[tuple[asyncio.AbstractEventLo
         if started.done():
             raise
         started.set_exception(error)
+
+
+class _Broker(Amqtt):  # type: ignore[misc]
+    async def _publish_retained_messages_for_subscription(self, subscription: Any, session: Any) -> None:
+        """amqtt greets each new client with the retained messages of every other client's subscriptions."""
+        if any(member is session for member, _ in self._subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 class _Rewound:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stream_engine.service.settings import ServiceConfig
 
 UNATTENDED_SECONDS = 60
+FILE_TICKS_A_SECOND = 500
 
 _GENERATED = """\
 This data is generated, not from a market. PATTERNS has planted shapes, each followed by a drift: the engine \
@@ -45,18 +46,17 @@ def demo(
 ) -> None:
     """See the engine learn, with no broker, data or network needed.
 
-    Runs a broker on a free loopback port, a feed of 800 ticks a second, the engine and the live view.
+    Runs a broker on a free loopback port, a feed, the engine and the live view.
     Ends with the scorecard, and keeps nothing.
 
     \b
     Examples:
       stream-engine demo
       stream-engine demo --seconds 10
-      stream-engine demo trades.csv --rate 1500 --cost-bps 2
+      stream-engine demo trades.csv --rate 200 --cost-bps 2
     """
     from rich.console import Console
 
-    from stream_connectors.errors import InputError
     from stream_connectors.feeding import Feeder, Pace
     from stream_connectors.files import TickReader
     from stream_engine.config.loading import load_table
@@ -70,8 +70,6 @@ def demo(
         fields = load_table(config, "fields") or None
         reader = TickReader([file], symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=True)
         ticks, opening = iter(reader), f"Feeding {printable(file.name)}."
-    elif speed is not None:
-        raise InputError("generated ticks have no recorded times to speed up; give --rate, or a file")
     else:
         ticks, opening = market.generated_ticks(), _GENERATED
         if horizon is None and config is None:
@@ -81,8 +79,8 @@ def demo(
     settings = options.engine_config(config, bar, horizon, cost_bps, basket)
     # Arrays spare the embedded broker, but would change the order of a basket's ticks.
     per_message = 1 if settings.baskets else 100
-    steady = Pace(rate=market.TICKS_A_SECOND)
-    feeder = Feeder(pace(speed, rate) or steady, per_message=per_message, restamp=not file)
+    usual = Pace(rate=FILE_TICKS_A_SECOND) if file else Pace(speed=1)
+    feeder = Feeder(pace(speed, rate) or usual, per_message=per_message, restamp=not file)
     batches = itertools.chain([next(ticks)], ticks)  # a bad file is told before the wait for the kernels
 
     def introduce(service: "ServiceConfig") -> None:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
@@ -28,11 +29,16 @@ def ray_cluster(address: str) -> Iterator[None]:
     import ray
 
     try:
+        if address not in ("local", "auto"):  # Ray would keep trying a wrong one for many minutes
+            host, _, port = address.rpartition(":")
+            if not (host and port.isdecimal()):
+                raise ValueError("that is no address")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, OverflowError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
         raise InputError(
-            f"cannot join Ray at {quoted(address)}: {str(error).splitlines()[0]}; "
-            "give the head node's HOST:PORT, or local"
+            f"cannot join Ray at {quoted(address)}: {cause}; give the head node's HOST:PORT, or local"
         ) from None
     try:
         yield

@@ -46,7 +46,10 @@ def render(board: Board, width: int, height: int) -> RenderableType:
     names = [Text(printable(symbol), "bold") for symbol, _ in shown]
     name_width = min(max([6, *(name.cell_len for name in names)]), _WIDEST_NAME)
     gap = 2 if width >= 100 else 1
-    spark_width = min(max(width - _FIXED_WIDTH - 9 * gap - name_width, 5), 40)
+    room = (
+        width - _FIXED_WIDTH - 9 * gap - name_width - len("^C")
+    )  # an echo that wrapped would shift the view
+    spark_width = min(max(room, 5), 40)
     table = Table(
         Column("symbol", width=name_width, no_wrap=True),
         Column("trend", width=spark_width, style="cyan", no_wrap=True),

@@ -10,6 +10,8 @@ import threading
 import psutil
 import pytest
 
+from stream_connectors.errors import InputError
+from stream_engine.cluster.connecting import ray_cluster
 from tests.brokers import Mosquitto, wait_for
 from tests.live import Listener, Running, publish, tick_messages, unbroken_signals
 from tests.support import run_command
@@ -98,6 +100,12 @@ def test_a_local_cluster_listens_only_on_loopback_and_leaves_nothing_running(tmp
         assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets} == {"127.0.0.1"}
         assert running.stop() == 0
         wait_for(lambda: not any(map(is_alive, family)))
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1", "head"])
+def test_a_wrong_address_is_refused_at_once(address):
+    with pytest.raises(InputError, match="cannot join Ray"), ray_cluster(address):
+        pass
 
 
 def is_alive(process):

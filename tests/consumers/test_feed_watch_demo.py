@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from stream_connectors.broker import Broker, Message
+from stream_connectors.broker import Broker, Message, Publication
 from stream_connectors.embedded import embedded_broker
 from stream_connectors.errors import InputError
 from stream_connectors.feeding import Feeder, Pace
@@ -22,8 +22,8 @@ from stream_engine.cli.watch import watch
 from stream_engine.demo import market
 from stream_engine.view.board import Board
 from stream_engine.view.screen import duration, plain_lines, render, sparkline
-from tests.brokers import free_port
-from tests.live import START_NS, Listener, Serving
+from tests.brokers import free_port, wait_for
+from tests.live import START_NS, Listener, Serving, publish
 from tests.support import run_command
 
 
@@ -110,6 +110,16 @@ def test_the_view_keeps_names_as_text_and_passes_over_strange_messages():
         assert all(words in text for words in ("engine a/b: ok, 1,234 ticks/s, lag 2.0 ms", "61800.25"))
 
 
+def test_a_client_of_the_embedded_broker_gets_only_what_it_asked_for():
+    status = Publication("engines/demo/status", b"{}", retain=True)
+    with embedded_broker() as url, Listener(url, ["engines/#"]):
+        publish(url, [status])
+        with Listener(url, ["other/#", "engines/+/scores"]) as newcomer, Listener(url) as asker:
+            publish(url, [Publication("engines/demo/scores", b"{}")])
+            wait_for(lambda: "engines/demo/scores" in newcomer.latest and status.topic in asker.latest)
+    assert list(newcomer.latest) == ["engines/demo/scores"]
+
+
 def test_sparklines_and_durations():
     assert sparkline(range(80), 8) == "▁▂▃▄▅▆▇█"
     assert sparkline([5.0] * 3, 8) == "▄▄▄"
@@ -123,11 +133,11 @@ def test_sparklines_and_durations():
 
 def test_the_demos_patterns_are_called_soon_and_its_walk_never():
     ticks = next(market.generated_ticks())
-    seconds = np.arange(len(ticks.rows)) / market.TICKS_A_SECOND
+    seconds = ticks.rows["ts"] / 1e9
     ticks.rows["ts"] = START_NS + (seconds // 0.02).astype(int) * 20 * 10**6
     rows = Engine(horizon=market.HORIZON).process(ticks).rows
     called = rows["direction"] != 0
-    assert seconds[called][0] < 20
+    assert seconds[called][0] < 30
     assert set(rows["slot"][called]) == {market.SYMBOLS.index("PATTERNS")}
 
 
