@@ -112,18 +112,23 @@ def test_scores_rejections_and_outputs(state):
     assert sum(len(given[0].rows) for event, *given in diary if event == "on_signals") == 50
 
 
-def test_bars_closed_by_the_timer_verify(state):
-    config = Config(bar="200ms", basket=("A", "B"))
-    with (
-        embedded_broker() as url,
-        Listener(url) as listener,
-        Serving(state, url, config, bar_grace="100ms") as serving,
-    ):
-        serving.wait_until_online()
-        for bar in range(3):  # nothing follows these ticks, so only the timer can close their bars
-            payload = b'{"ts":%d,"price":%d}' % (START_NS + bar * 10**9, 100 + bar)
-            publish(url, [Publication(f"ticks/{symbol}", payload) for symbol in "ABC"])
-            listener.wait_for_signals(3 * bar + 3)
+def test_bars_closed_by_the_timer_verify_across_a_restart(mosquitto, state):
+    url, config = mosquitto().url, Config(bar="200ms", basket=("A", "B"))
+
+    def send(bar):
+        payload = b'{"ts":%d,"price":%d}' % (START_NS + bar * 10**9, 100 + bar)
+        publish(url, [Publication(f"ticks/{symbol}", payload) for symbol in "ABC"])
+
+    with Listener(url) as listener:
+        with Serving(state, url, config, bar_grace="1h") as serving:
+            serving.wait_until_online()
+            send(0)
+            wait_for(lambda: serving.counters.ticks == 3)
+        with Serving(state, url, config, bar_grace="200ms"):
+            listener.wait_for_signals(3)
+            for bar in 1, 2:  # nothing follows these ticks, so only the timer can close their bars
+                send(bar)
+                listener.wait_for_signals(3 * bar + 3)
     with open_record(state) as record:
         assert record.verify() == (9, None)
 
