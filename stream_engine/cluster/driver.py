@@ -97,8 +97,8 @@ class Driver:
                 if shard.number not in self._been_online:
                     raise (error.cause if isinstance(error.cause, InputError) else error) from None
                 trouble = f"it failed: {error.cause!r}; starting it again"
-            except (ray.exceptions.RayError, TimeoutError):
-                trouble = "its worker died; starting it again from its state"
+            except (ray.exceptions.RayError, TimeoutError) as error:
+                trouble = f"its worker is gone ({type(error).__name__}); starting it again from its state"
             if time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
                 pause, complaint = 0.0, ""
             if trouble != complaint and not self._stopping.is_set():
