@@ -34,6 +34,7 @@ _LARGEST_PACKET = 268_435_455  # with less, one oversized message would stall th
 _NOT_LET_IN = {0x04, 0x05, 0x86, 0x87, 0x8A, 0x8C}
 _OVER_QUOTA = 0x97
 _TAKEN_OVER = 0x8E
+_HUNG_UP = (mqttium.NotConnectedError, ConnectionResetError, BrokenPipeError)
 
 
 @contextlib.asynccontextmanager
@@ -64,7 +65,7 @@ class Connection:
     def __init__(self, broker: Broker, version: str, session: str | None, will: Publication | None) -> None:
         self.broker, self.version = broker, version
         self.resumed = False  # whether the broker still had our session
-        self._durable = session is not None
+        self._durable, self._let_in = session is not None, False
         self._unacknowledged: deque[Delivery] = deque()
         self._packet_ids: set[int] = set()
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
@@ -96,7 +97,7 @@ class Connection:
                 answer = await client.connect_ws(broker.websocket_url, ssl=broker.tls())
             else:
                 answer = await client.connect(broker.host, broker.port, ssl=broker.tls())
-        self.resumed = answer.session_present
+        self._let_in, self.resumed = True, answer.session_present
         # Mosquitto 2.0.11 overruns the window that it is given. mqttium would hang up each time, and has
         # no public way to ask for one limit and put up with another.
         client._engine.inbound._receive_maximum = 65_535
@@ -211,6 +212,10 @@ class Connection:
             return BrokerLost("another client took our session; is a copy of the state folder in use?")
         if isinstance(cause, ConnectionRefusedError):
             return BrokerLost("nothing is listening there")
-        if isinstance(cause, mqttium.NotConnectedError | ConnectionResetError) or not str(cause or ""):
-            return BrokerLost("the connection was closed")
+        if isinstance(cause, _HUNG_UP) or str(cause or "") in ("", "Connection closed"):
+            # Under TLS 1.3 a broker's objection follows the handshake, and is often lost as it hangs up.
+            doubt = broker.encrypted and not self._let_in
+            return BrokerLost(
+                "the connection was closed" + " at once; it may want another --cert-file" * doubt
+            )
         return BrokerLost(str(cause))

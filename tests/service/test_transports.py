@@ -68,7 +68,16 @@ def test_a_certificate_is_checked_by_default(mosquitto, keys, state):
     _, url, settings = listening(mosquitto, keys, "mqtts")
     assert "cannot be trusted" in refusal(state, url, **settings | {"ca_file": None})
     assert "mismatch" in refusal(state, url.replace("127.0.0.1", "localhost"), **settings)
-    assert "--cert-file" in refusal(state, url, ca_file=settings["ca_file"])
+
+
+def test_a_missing_client_certificate_is_named(mosquitto, keys, state, caplog):
+    _, url, settings = listening(mosquitto, keys, "mqtts")
+    try:
+        with Serving(state, url, ca_file=settings["ca_file"]) as serving:
+            wait_for(lambda: serving.outcome.done() or "--cert-file" in caplog.text)
+    except BrokerRefused as refused:  # only if the broker's alert gets through
+        assert "--cert-file" in str(refused)
+    assert not serving.service.ready.is_set()
 
 
 @both_versions
