@@ -40,7 +40,16 @@ def test_on_ray():
     with tempfile.TemporaryDirectory() as short_path:  # Ray's sockets go there
         settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": short_path, "LOGNAME": "root"}
         tests = Path(__file__).with_name("on_ray.py")
-        command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "--tb=short", tests]
+        command = [
+            *ISOLATED,
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--tb=short",
+            f"--basetemp={short_path}/tests",
+            tests,
+        ]
         subprocess.run(command, env=os.environ | settings, check=True)
 
 
