@@ -146,3 +146,11 @@ def test_a_rare_symbol_borrows_no_skill_from_a_busy_twin():
 def test_impossible_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         Config.build({"neighbours": settings})
+
+
+def test_a_panel_that_is_wrong_for_long_does_not_blow_up():
+    swings = np.resize(np.repeat([1.0, -1.0], 10), 60_000)  # the stored outcomes lean the wrong way
+    steps = steps_of(swings, horizon=1)
+    model, _ = model_after(steps, capacity=16, k=[8, 16])
+    assert np.isfinite(steps.rows["p_neighbours"][100:]).all()
+    assert model.state.weights[0].sum(axis=1) == pytest.approx([1, 1], abs=1e-8)

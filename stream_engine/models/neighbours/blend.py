@@ -18,6 +18,7 @@ MIRRORED, ALIKE = range(2)
 MOST_CERTAIN = 0.99
 MOST_TRUST = 1.5  # above 1, since votes are shrunk already
 FIXED_SHARE = 1e-3  # keeps an expert that was wrong for long within reach
+MOST_DRIFT = 1e-9  # of the weights' sum from 1
 
 PANEL = np.dtype([("trust", "f8"), ("with_outcome", "f8"), ("with_itself", "f8"), ("with_other", "f8")])
 
@@ -70,7 +71,11 @@ def _average(votes: Array, weights: Array) -> float:
 @inline
 def _reweigh(votes: Array, weights: Array, push: float, share: float) -> None:
     """The exponential is taken to first order, about the average vote, which keeps the weights' sum at 1."""
-    average = _average(votes, weights)
+    average, total = _average(votes, weights), 0.0
     for expert in range(len(weights)):
         weight = weights[expert] * (1.0 + push * (votes[expert] - average))
         weights[expert] = weight + share * (1.0 / len(weights) - weight)
+        total += weights[expert]
+    if abs(total - 1.0) > MOST_DRIFT:  # while a panel is wrong, rounding in the sum grows exponentially
+        for expert in range(len(weights)):
+            weights[expert] /= total
