@@ -12,13 +12,11 @@ import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from stream_connectors import mqtt
-from stream_connectors.broker import BrokerLost, Publication
 from stream_connectors.errors import InputError
 from stream_engine.cluster import layout
 from stream_engine.cluster.layout import ShardConfig
 from stream_engine.cluster.shard import Shard
-from stream_engine.cluster.status import combined
+from stream_engine.cluster.status import announce, combined
 from stream_engine.config import Config
 from stream_engine.service.metrics import serve_metrics
 from stream_engine.service.settings import ServiceConfig
@@ -71,7 +69,8 @@ class Driver:
                     serve_metrics(settings.metrics_host, settings.metrics_port, self.status)
                 )
             keepers = [asyncio.create_task(self._keep(shard)) for shard in self._shards]
-            others = [asyncio.create_task(job) for job in (self._report(), self._stopping.wait())]
+            announcing = announce(settings, self._shards[0].ticks_topic, self.status, self._stopping)
+            others = [asyncio.create_task(job) for job in (announcing, self._stopping.wait())]
             done, _ = await asyncio.wait(keepers + others, return_when=asyncio.FIRST_COMPLETED)
             self._stopping.set()
             for actor in self._actors.values():
@@ -164,27 +163,6 @@ class Driver:
             raise InputError(
                 f"cannot write in {self._state}: {error.strerror}; choose another --state"
             ) from None
-
-    async def _report(self) -> None:
-        broker, topic = self._settings.endpoint(), self._settings.engine_topic("status")
-        offline = Publication(topic, b'{"state":"offline","health":"disconnected"}', retain=True)
-        said = "offline"
-        while not self._stopping.is_set():
-            try:
-                async with mqtt.connect(broker, will=offline) as connection:
-                    while not self._stopping.is_set():
-                        status = self.status()
-                        message = offline._replace(payload=msgspec.json.encode(status))
-                        await connection.confirm(await connection.publish([message]))
-                        if said != (said := status["state"]):
-                            ticks = self._shards[0].ticks_topic
-                            log.info(
-                                "%s at %s: %d shards, ticks from %s", said, broker, status["shards"], ticks
-                            )
-                        await asyncio.sleep(_BEAT_SECONDS)
-                    await connection.confirm(await connection.publish([offline]))
-            except BrokerLost:  # the shards say why
-                await asyncio.sleep(_BEAT_SECONDS)
 
 
 class _Away(Exception):

@@ -1,10 +1,21 @@
 """The shards' statuses as that of one engine."""
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from stream_engine.service.intake import Counters
+import msgspec
 
+from stream_connectors import mqtt
+from stream_connectors.broker import BrokerLost, BrokerRefused, Publication
+from stream_engine.service.intake import Counters
+from stream_engine.service.monitor import OFFLINE
+from stream_engine.service.settings import ServiceConfig
+
+log = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 0.5
 # A trouble of any shard is the engine's; of the rest, the engine has its best shard's.
 _TELLING_FIRST = ("disk_full", "disconnected", "behind", "quiet", "ok", "warming_up", "waiting")
 _SUMMED = ("symbols", "tick_rate", "unconfirmed", *Counters.__annotations__)
@@ -27,3 +38,32 @@ def combined(statuses: Sequence[dict[str, Any] | None]) -> dict[str, Any]:
         "lag_seconds": worst("lag_seconds"),
         "silent_seconds": worst("silent_seconds"),
     } | {name: round(sum(status[name] for status in running), 1) for name in _SUMMED}
+
+
+async def announce(
+    settings: ServiceConfig, ticks_topic: str, status: Callable[[], dict[str, Any]], stopping: asyncio.Event
+) -> None:
+    """Keeps the engine's status topic up to date until it is told to stop."""
+    broker = settings.endpoint()
+    offline = Publication(settings.engine_topic("status"), OFFLINE, retain=True)
+    said, ever_let_in = "offline", False
+    while not stopping.is_set():
+        let_in = False
+        try:
+            async with mqtt.connect(broker, will=offline) as connection:
+                let_in = ever_let_in = True
+                while not stopping.is_set():
+                    now = status()
+                    message = offline._replace(payload=msgspec.json.encode(now))
+                    await connection.confirm(await connection.publish([message]))
+                    if said != (said := now["state"]):
+                        log.info(
+                            "%s at %s: %d shards, ticks from %s", said, broker, now["shards"], ticks_topic
+                        )
+                    await asyncio.sleep(_BEAT_SECONDS)
+                await connection.confirm(await connection.publish([offline]))
+        except (BrokerLost, BrokerRefused) as error:  # the shards say why
+            # Like them, it waits for a broker that once let it in, and may only be being reconfigured.
+            if isinstance(error, BrokerRefused) and (let_in or not ever_let_in):
+                raise
+            await asyncio.sleep(_BEAT_SECONDS)

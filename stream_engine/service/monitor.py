@@ -20,6 +20,7 @@ from stream_engine.steps import WARMING_UP
 log = logging.getLogger(__name__)
 
 Health = Literal["disconnected", "disk_full", "behind", "quiet", "waiting", "warming_up", "ok"]
+OFFLINE = b'{"state":"offline","health":"disconnected"}'
 
 _STATUS_SECONDS = 1.0
 _SCORES_SECONDS = 3.0
@@ -94,8 +95,7 @@ class Monitor:
         return Publication(self._settings.engine_topic("status"), msgspec.json.encode(self.status()), 0, True)
 
     def offline_message(self, qos: int) -> Publication:
-        payload = b'{"state":"offline","health":"disconnected"}'
-        return Publication(self._settings.engine_topic("status"), payload, qos, True)
+        return Publication(self._settings.engine_topic("status"), OFFLINE, qos, True)
 
     def reports(self) -> list[Publication]:
         """What is due to be said. Call it several times a second."""
