@@ -13,7 +13,7 @@ from stream_connectors.ticks import TickBatch, symbol_name
 from stream_connectors.topics import filter_pattern
 from stream_engine.service.settings import ServiceConfig
 
-_ENGINE_TOPICS = ("engines/+/status", "engines/+/rejected", "engines/+/scores/+")
+_ENGINE_TOPICS = ("engines/+/status", "engines/+/rejected", "engines/+/scores/+", "engines/+/shards/+")
 _TOPICS_REMEMBERED = 10_000
 
 

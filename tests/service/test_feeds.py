@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from stream_connectors.broker import Publication
+from stream_connectors.broker import Message, Publication
 from stream_connectors.errors import InputError
 from stream_connectors.topics import filter_pattern
 from stream_engine.config import Config
@@ -225,3 +225,10 @@ def test_bad_settings_name_their_cause(settings, words):
 )
 def test_filters_match_as_the_standard_says(topic_filter, matching, others):
     assert list(filter(filter_pattern(topic_filter).fullmatch, matching + others)) == matching
+
+
+def test_what_engines_say_of_themselves_is_no_bad_tick(start):
+    core = start(ticks_topic="#")
+    leaves = "status", "shards/2", "scores/A", "rejected"
+    learn(core, [Message(f"engines/other/{leaf}", b'{"state":"online"}', NOW) for leaf in leaves])
+    assert (core.counters.ignored, core.counters.rejected) == (4, 0)
