@@ -90,9 +90,9 @@ class Outbox:
 
     def _publications(self, entry: Entry, symbols: Sequence[str]) -> list[Publication]:
         stored = entry.to_publish()
-        if len(self._topics) < len(symbols):
-            self._topics = [*self._topics, *map(self._settings.signal_topic, symbols[len(self._topics) :])]
-        topics = self._topics
+        topics = self._topics  # read once, since the other thread may replace it
+        if len(topics) < len(symbols):
+            self._topics = topics = [*topics, *map(self._settings.signal_topic, symbols[len(topics) :])]
         in_arrays = self._settings.publish == "batch"
         if in_arrays:
             stored = stored.take(np.argsort(stored["slot"], kind="stable"))
