@@ -14,19 +14,15 @@ _OTHER_TABLES = ("service", "fields")
 def load_config(path: Path | str | None = None, **flags: Any) -> Config:
     """The engine's settings from a TOML file. A flag that is None was not given."""
     stored = {name: value for name, value in _read(path).items() if name not in _OTHER_TABLES}
-    return Config.build(stored | _given(flags))
+    return Config.build(stored | {name: value for name, value in flags.items() if value is not None})
 
 
-def load_table(path: Path | str | None, name: str, **flags: Any) -> dict[str, Any]:
+def load_table(path: Path | str | None, name: str) -> dict[str, Any]:
     """The file's `service` or `fields` table."""
     table = _read(path).get(name, {})
     if not isinstance(table, dict):
         raise InputError(f"{path}: {name!r} must be a table; put its keys under a line [{name}]")
-    return table | _given(flags)
-
-
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
+    return table
 
 
 def _read(path: Path | str | None) -> dict[str, Any]:
