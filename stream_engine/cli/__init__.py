@@ -1,8 +1,11 @@
 """The `stream-engine` command. Each subcommand has a file, and imports what is heavy only when it runs."""
 
 import atexit
+import errno
 import gc
+import io
 import logging
+import os
 import signal
 import sys
 from typing import Annotated
@@ -67,8 +70,25 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("stream_engine", "stream_connectors"):
         logging.getLogger(package).setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may be beyond the terminal's encoding
     try:
-        app(prog_name="stream-engine")
+        _run_command()
     except InputError as error:
         print(f"stream-engine: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _run_command() -> None:
+    try:
+        try:
+            app(prog_name="stream-engine")
+        finally:
+            print(end="", flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries the write again as it exits
+        if error.errno == errno.EPIPE:  # the reader has had enough, as `head` does
+            sys.exit(1)
+        raise InputError(f"cannot write the output: {error.strerror}; free some space") from None
