@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from stream_engine.cli import options
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def convert(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is stdin.")],
+    files: options.TickFiles,
     out: Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file to write instead.")] = None,
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",

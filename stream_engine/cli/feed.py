@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from stream_connectors.errors import InputError, quoted
 from stream_engine.cli import options
@@ -30,7 +30,7 @@ Rate = Annotated[float | None, Option(min=0.001, help="A steady number of ticks 
 
 
 def feed(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    files: options.TickFiles,
     broker: BrokerUrl = None,
     speed: Speed = None,
     rate: Rate = None,

@@ -1,12 +1,29 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
+
+from stream_connectors.errors import InputError
 
 if TYPE_CHECKING:
     from stream_engine.config import Config
+
+
+def _each_once(files: list[Path]) -> list[Path]:
+    seen: set[str] = set()
+    for file in files:
+        if (target := os.path.realpath(file)) in seen:
+            raise InputError(f"{file} is given twice, which would repeat every tick; name it once")
+        seen.add(target)
+    return files
+
+
+TickFiles = Annotated[
+    list[Path], Argument(metavar="FILE...", callback=_each_once, help="Tick files; - is standard input.")
+]
 
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="Settings; flags win.")]
 Bar = Annotated[str | None, Option(help="A step: tick (the default), a count like 50t, or a time like 5s.")]

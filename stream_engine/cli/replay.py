@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from stream_engine.cli import options
 
 
 def replay(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    files: options.TickFiles,
     out: Annotated[Path | None, Option(metavar="FILE", help="Signals, as .csv, .jsonl or .parquet.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the scorecard as JSON.")] = False,
     report: Annotated[

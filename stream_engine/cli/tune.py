@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli import options
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def tune(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tick files; - is standard input.")],
+    files: options.TickFiles,
     out: Annotated[Path, Option(metavar="FILE.toml", help="Where to write the settings, for --config.")],
     holdout: Annotated[
         float, Option(help="The share of each symbol's ticks that the search never sees.")

@@ -140,3 +140,10 @@ def test_an_error_in_writing_stops_the_reading():
     with pytest.raises(ZeroDivisionError):
         stream(batches, abs, lambda number: 1 / (number - 5))
     assert next(batches) < 12
+
+
+def test_a_file_given_twice_is_refused(file):
+    link = file.with_name("link.csv")
+    link.symlink_to(file)
+    with pytest.raises(InputError, match=r"link\.csv is given twice"):
+        replay(file, link)
