@@ -18,6 +18,7 @@ from stream_engine.engine import Engine
 from stream_engine.evaluation.scorecard import Card
 from stream_engine.progress import progress
 from stream_engine.replay.pipeline import stream
+from stream_engine.replay.slips import point_out_slips
 from stream_engine.signal_files import Write, signal_file
 from stream_engine.signals import SignalBatch, iso_time
 
@@ -55,6 +56,7 @@ def replay_files(
 
                 history = History(engine)
             _run(reader, engine, history.process if page else engine.process, write)
+        point_out_slips(engine.symbols, names, config)
         cards = engine.scorecard()
         if page:
             page.write(render_report(history, cards, names).encode())

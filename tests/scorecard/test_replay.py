@@ -147,3 +147,22 @@ def test_a_file_given_twice_is_refused(file):
     link.symlink_to(file)
     with pytest.raises(InputError, match=r"link\.csv is given twice"):
         replay(file, link)
+
+
+def test_a_basket_member_with_no_tick_is_pointed_out(file, caplog):
+    replay(file, "--basket", "A,B")
+    assert "--basket" not in caplog.text
+    replay(file, "--basket", "A,b")
+    assert "No tick is of 'b'" in caplog.text
+
+
+def test_daily_files_that_become_separate_symbols_are_pointed_out(tmp_path, caplog):
+    def files(*names):
+        return [saved(trending_ticks(5, ["A"])[["ts", "price"]], tmp_path / f"{name}.csv") for name in names]
+
+    days = files("BTC-2024-01-01", "BTC-2024-01-02")
+    replay(*days, "--symbol", "BTC")
+    replay(*files("BTC-2024-01-01", "ETH-2024-01-01", "600000", "600001"))
+    assert "--symbol" not in caplog.text
+    replay(*days)
+    assert "join them with --symbol" in caplog.text
