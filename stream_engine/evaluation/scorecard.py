@@ -20,6 +20,7 @@ EDGE = "an edge after the stated costs"
 
 CALIBRATION_BINS = 20
 FEW_OUTCOMES = 100  # that do not overlap
+WIDEST_SPREAD_BPS = 500  # a wider bounce is more likely between instruments than between bid and ask
 
 
 def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config) -> Card:
@@ -124,7 +125,7 @@ def _earnings(net: Average, cost: float, horizon: int) -> str:
     if not math.isfinite(net.value):
         hint = " A replay at a cost of 0 shows what calls would earn." if cost else ""
         return f"{opening}, but have led to no finished call at a cost of {cost:g} bps.{hint}"
-    after = f"{abs(net.value):,.3g} bps after the spread and a cost of {cost:g} bps"
+    after = f"{_rounded(abs(net.value))} bps after the spread and a cost of {cost:g} bps"
     if net.is_surely_positive(horizon):
         fees = "" if cost else " Real trades have fees: state yours with --cost-bps."
         return f"{opening}, and a call made {after}.{fees}"
@@ -138,11 +139,16 @@ def _notes(verdict: str, total: list[float], quoted: float, spread: float, gate_
     if quoted < 0.5 and total[t.STEPS]:
         where = "most steps have no quotes" if quoted else "there are no quotes"
         charge = (
-            f"is estimated from the prices, at {spread:,.3g} bps"
+            f"is estimated from the prices, at {_rounded(spread)} bps"
             if spread
             else "is unknown: add it to the cost"
         )
         notes.append(f"As {where}, bid-ask bounce may be all of the skill. The spread {charge}.")
+    if spread > WIDEST_SPREAD_BPS:
+        notes.append(
+            "The price leaps back and forth. If several instruments share this symbol, the skill is false: "
+            "`convert` shows how a file is read, and --columns names its symbol column."
+        )
     if verdict != NO_EDGE and gate_shut:
         notes.append(
             "The verdict covers the whole record. No calls are made now: recent skill is not proven."
@@ -154,6 +160,10 @@ def _notes(verdict: str, total: list[float], quoted: float, spread: float, gate_
             f"{total[t.BROKEN_TRIPS]:,.0f} round trips across a split or an absurd print are left out."
         )
     return notes
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
 def _finite(value: float) -> float | None:
