@@ -27,6 +27,7 @@ from stream_engine.cli import (
     verify,
     watch,
 )
+from stream_engine.cli.interrupts import interruptible
 
 app = typer.Typer(
     name="stream-engine", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -73,7 +74,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a symbol may be beyond the terminal's encoding
     try:
-        _run_command()
+        with interruptible():
+            _run_command()
     except InputError as error:
         print(f"stream-engine: {error}", file=sys.stderr)
         sys.exit(2)
