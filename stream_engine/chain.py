@@ -1,5 +1,6 @@
 """Takes steps through the stages, in an order and in pieces that suit the processor's caches."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
@@ -8,39 +9,41 @@ import numpy as np
 
 from stream_engine.kernel import Array, bind, kernel
 from stream_engine.maths import copy_into
+from stream_engine.pinning import pin
 from stream_engine.steps import Steps, blank_steps
 
 PIECE = 1024  # steps: their features stay in cache from one stage to the next
 _WORTH_SORTING = 256
+_AS_THEY_CAME = np.arange(_WORTH_SORTING)
 _SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
 
 
 class Link(Protocol):
-    state: Any
-
-    def worker(self) -> tuple[Callable[[Steps, Any, Any], None], Any]: ...
+    def worker(self) -> tuple[Callable[..., None], Any, Any]: ...
 
 
 class Lane:
     """One thread's way through the stages."""
 
     def __init__(self, links: Sequence[Link], basket_width: int) -> None:
-        self._workers = [(link, *link.worker()) for link in links]
-        self._piece = piece = blank_steps(PIECE, basket_width)
-        order = np.arange(1)
-        self._gather = bind(_gather, piece.rows, piece.returns, order, piece)
-        self._scatter = bind(_scatter, piece.rows, order, piece)
+        self._workers = [link.worker() for link in links]
+        piece = blank_steps(PIECE, basket_width)
+        self._first = functools.cache(lambda count: pin(piece.first(count)))
+        order: Array = np.arange(1)
+        self._gather = bind(_gather, piece.rows, piece.returns, order, pin(piece))
+        self._scatter = bind(_scatter, piece.rows, order, pin(piece))
 
     def run(self, steps: Steps) -> None:
-        for link, advance, settings in self._workers:
-            advance(steps, link.state, settings)
+        """The steps must be pinned."""
+        for advance, state, settings in self._workers:
+            advance(steps, state, settings)
 
     def fill(self, rows: Array, returns: Array, orders: Iterable[Array]) -> None:
         """Fills in the rows that each of `orders` lists."""
         for order in orders:
             for start in range(0, len(order), PIECE):
                 places = order[start : start + PIECE]
-                steps = self._piece.first(len(places))
+                steps = self._first(len(places))
                 self._gather(rows, returns, places, steps)
                 self.run(steps)
                 self._scatter(rows, places, steps)
@@ -54,9 +57,9 @@ class Chain:
     def fill(self, rows: Array, returns: Array, threads: int) -> None:
         """Symbols share nothing from here on, so each one's steps are run together."""
         if len(rows) < _WORTH_SORTING:
-            self.lanes[0].fill(rows, returns, [np.arange(len(rows))])
+            self.lanes[0].fill(rows, returns, [_AS_THEY_CAME[: len(rows)]])
             return
-        slots = rows["slot"].astype(np.uint32)
+        slots: Array = rows["slot"].astype(np.uint32)
         order = np.argsort(slots.astype(np.min_scalar_type(slots.max())), kind="stable")  # by radix
         if threads == 1 or len(rows) <= PIECE:
             self.lanes[0].fill(rows, returns, [order])

@@ -24,8 +24,9 @@ from stream_engine.market.outcomes import Outcomes
 from stream_engine.models.neighbours.model import Neighbours
 from stream_engine.models.network.model import Network, near_horizon
 from stream_engine.models.receptors.model import Receptors
+from stream_engine.pinning import pin
 from stream_engine.roster import Roster
-from stream_engine.signals import PUBLISHED_FIELDS, Signal, SignalBatch, make_signal
+from stream_engine.signals import PUBLISHED, Signal, SignalBatch, make_signal
 from stream_engine.snapshot import Snapshot, by_field
 from stream_engine.stage import Slots, Stage
 from stream_engine.steps import STEP, blank_steps
@@ -82,8 +83,8 @@ class Engine:
         self._tick = np.frombuffer(self._tick_bytes, TICK)
         self._tick_slot = np.zeros(1, np.int64)
         self._steps = blank_steps(config.basket_width, config.basket_width)
-        self._first_step = self._steps.first(1)
-        self._published: Any = self._steps.rows.view(PUBLISHED_FIELDS)
+        self._first_step = pin(self._steps.first(1))
+        self._step_bytes = self._steps.rows.view(np.uint8).data
         self._steps_made = 0
 
     def process(self, ticks: TickBatch) -> SignalBatch:
@@ -118,13 +119,13 @@ class Engine:
         self._tick_bytes[:] = pack_tick(0, ts, price, size, side, bid, ask, bid_size, ask_size, id)
         slot = self._roster.slots.get(symbol)
         self._tick_slot[0] = slot = self._admit(symbol) if slot is None else slot
-        rows, returns, _, _ = self._steps
+        rows, returns = self._steps.rows, self._steps.returns
         self._steps_made = made = self.bars.make_steps(self._tick, self._tick_slot, rows, returns)
         if not made:
             return None
-        steps = self._first_step if made == 1 else self._steps.first(made)
+        steps = self._first_step if made == 1 else pin(self._steps.first(made))
         self._chain.lanes[0].run(steps)
-        published = self._published.item(0)  # a symbol's own bar closes before its basket's
+        published = PUBLISHED.unpack_from(self._step_bytes)  # a symbol's own bar closes before its basket's
         return make_signal(self.symbols, self.config.horizon, published) if published[0] == slot else None
 
     def last_update(self) -> list[Signal]:
@@ -211,6 +212,11 @@ class Engine:
     def load(cls, path: Path | str, *, extra: Extras = None) -> "Engine":
         return cls.restore(Snapshot.from_bytes(Path(path).read_bytes()), extra=extra)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles go by way of a snapshot."""
+        extra = self.extra and (self.extra.by_symbol or self.extra.first)
+        return _unpickled, (self.snapshot().to_bytes(), extra)
+
     def _admit(self, symbol: str) -> int:
         if not (name := symbol_name(symbol)):
             raise InputError("the symbol is empty")
@@ -223,3 +229,7 @@ class Engine:
             for stage_name, stage in self._stages.items()
             for name, array in stage.arrays().items()
         }
+
+
+def _unpickled(state: bytes, extra: Extras) -> Engine:
+    return Engine.restore(Snapshot.from_bytes(state), extra=extra)

@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from stream_connectors.errors import InputError
 from stream_engine.market.features import FEATURE_NAMES
-from stream_engine.steps import Steps
 
 
 class Classifier(Protocol):
@@ -17,20 +18,19 @@ class Classifier(Protocol):
 class Extra:
     """The first symbol trains the classifier given. Each other one trains a copy of it as it was given."""
 
-    state: Any = None  # the classifiers' owner stores them
-
     def __init__(self, given: Classifier | Mapping[str, Classifier], symbols: Sequence[str]) -> None:
         self.by_symbol: dict[str, Classifier] = dict(given) if isinstance(given, Mapping) else {}
         first = next(iter(given.values()), None) if isinstance(given, Mapping) else given
         if first is None or not (hasattr(first, "learn_one") and hasattr(first, "predict_proba_one")):
             raise InputError("extra must be a river classifier, with learn_one and predict_proba_one")
-        self._first, self._template = first, copy.deepcopy(first)
+        self.first, self._template = first, copy.deepcopy(first)
         self._symbols = symbols
 
-    def worker(self) -> tuple[Callable[[Steps, Any, Any], None], None]:
-        return self._advance, None
+    def worker(self) -> tuple[Callable[..., None], None, None]:
+        return self._advance, None, None
 
-    def _advance(self, steps: Steps, *_: None) -> None:
+    def _advance(self, pinned: Any, *_: None) -> None:
+        steps = pinned.value
         lessons = steps.rows[["slot", "outcome"]].tolist()
         opinions = []
         for (slot, outcome), now, past in zip(
@@ -41,11 +41,11 @@ class Extra:
                 classifier.learn_one(dict(zip(FEATURE_NAMES, past, strict=True)), outcome > 0)
             chances = classifier.predict_proba_one(dict(zip(FEATURE_NAMES, now, strict=True)))
             opinions.append(chances.get(True, 0.0) if chances else float("nan"))
-        steps.rows["p_extra"] = opinions
+        steps.rows["p_extra"] = np.clip(opinions, 0, 1)
 
     def _classifier(self, slot: int) -> Classifier:
         symbol = self._symbols[slot]
         if symbol not in self.by_symbol:
-            untaken = slot == 0 and all(other is not self._first for other in self.by_symbol.values())
-            self.by_symbol[symbol] = self._first if untaken else copy.deepcopy(self._template)
+            untaken = slot == 0 and all(other is not self.first for other in self.by_symbol.values())
+            self.by_symbol[symbol] = self.first if untaken else copy.deepcopy(self._template)
         return self.by_symbol[symbol]

@@ -55,7 +55,7 @@ def _json_lines(file: BinaryIO) -> Iterator[Write]:
 def _parquet(file: BinaryIO) -> Iterator[Write]:
     from pyarrow import parquet
 
-    columns = SignalBatch([], 1, np.zeros(0, STEP)).table().schema
+    columns = SignalBatch([], 1, np.zeros(0, STEP)).table(coded=True).schema
     schema = pa.schema(column.with_nullable(column.name.removeprefix("p_") in OPINIONS) for column in columns)
     waiting: list[pa.Table] = []
     waiting_rows = 0
@@ -63,7 +63,7 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
     def write(signals: SignalBatch) -> None:
         nonlocal waiting_rows
         if len(signals.rows):
-            waiting.append(pa.table(signals.table().columns, schema=schema))
+            waiting.append(pa.table(signals.table(coded=True).columns, schema=schema))
             waiting_rows += len(signals.rows)
         if waiting_rows >= ROW_GROUP:
             flush()
@@ -78,6 +78,7 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
     with parquet.ParquetWriter(
         file,
         schema,
+        store_schema=False,  # so that the coded columns read back as plain text
         write_batch_size=ROW_GROUP,
         # Forecasts neither repeat nor compress, and trying takes four times as long.
         use_dictionary=["symbol", "horizon", "direction", "reason"],

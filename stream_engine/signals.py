@@ -1,6 +1,8 @@
 """The engine's output: one signal, or a batch of them as objects or an Arrow table."""
 
 import functools
+import struct
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -36,11 +38,32 @@ class Signal(msgspec.Struct, frozen=True, gc=False):
 
 COLUMNS = list(Signal.__struct_fields__)
 
-_MINUTE = 60 * 10**9
-_CLOCK_FACES = [f"T{hour:02}:{minute:02}:" for hour in range(24) for minute in range(60)]
 _OPINIONS = ["p_receptors", "p_network", "p_neighbours"]
-_PUBLISHED = ["slot", "seq", "ts", "price", "p_up", "p_move", "expected_bps", "direction", "reason"]
-PUBLISHED_FIELDS = STEP[_PUBLISHED + _OPINIONS]  # a view of steps under this type hides the rest
+_PUBLISHED = [
+    "slot",
+    "seq",
+    "ts",
+    "price",
+    *_OPINIONS,
+    "p_up",
+    "p_move",
+    "expected_bps",
+    "direction",
+    "reason",
+]
+
+
+def _reader() -> struct.Struct:
+    """Reads those fields of a step's bytes, and skips the rest, in a third of NumPy's time."""
+    form, place = "=", 0
+    for name in _PUBLISHED:
+        kind, offset, *_ = (STEP.fields or {})[name]
+        form += f"{offset - place}x{kind.char.replace('l', 'q')}"
+        place = offset + kind.itemsize
+    return struct.Struct(f"{form}{STEP.itemsize - place}x")
+
+
+PUBLISHED = _reader()
 
 
 class SignalBatch(NamedTuple):
@@ -51,27 +74,28 @@ class SignalBatch(NamedTuple):
     rows: Array  # STEP
 
     def signals(self) -> list[Signal]:
-        return [
-            make_signal(self.symbols, self.horizon, row) for row in self.rows.view(PUBLISHED_FIELDS).tolist()
-        ]
+        published = PUBLISHED.iter_unpack(self.rows.tobytes())
+        return [make_signal(self.symbols, self.horizon, fields) for fields in published]
 
-    def table(self) -> "pa.Table":
+    def table(self, coded: bool = False) -> "pa.Table":
+        """With `coded`, the two columns of text are dictionary arrays."""
         import pyarrow as pa
 
         from stream_connectors.arrays import text_array, to_arrow
 
-        fields = {name: np.ascontiguousarray(self.rows[name]) for name in _PUBLISHED + _OPINIONS}
+        fields = {name: np.ascontiguousarray(self.rows[name]) for name in _PUBLISHED}
         columns = {name: to_arrow(fields[name]) for name in _PUBLISHED}
         columns |= {name: to_arrow(fields[name], ~np.isnan(fields[name])) for name in _OPINIONS}
-        columns["symbol"] = text_array(self.symbols).take(columns["slot"])
+        spell = pa.DictionaryArray.from_arrays if coded else lambda codes, words: words.take(codes)
+        columns["symbol"] = spell(columns["slot"], text_array(self.symbols))
         columns["ts"] = columns["ts"].view(pa.timestamp("ns", "UTC"))
         columns["horizon"] = to_arrow(np.full(len(self.rows), self.horizon))
-        columns["reason"] = text_array(REASONS).take(columns["reason"])
+        columns["reason"] = spell(columns["reason"], text_array(REASONS))
         return pa.Table.from_arrays([columns[name] for name in COLUMNS], COLUMNS)
 
 
 def make_signal(symbols: Sequence[str], horizon: int, published: tuple[Any, ...]) -> Signal:
-    slot, seq, ts, price, p_up, p_move, bps, direction, reason, receptors, network, neighbours = published
+    slot, seq, ts, price, receptors, network, neighbours, p_up, p_move, bps, direction, reason = published
     return Signal(
         symbols[slot],
         seq,
@@ -91,11 +115,11 @@ def make_signal(symbols: Sequence[str], horizon: int, published: tuple[Any, ...]
 
 def iso_time(ns: int) -> str:
     """ISO 8601 in UTC, with six decimals, or nine where the time has them."""
-    digits = str(ns % _MINUTE + 10**11)  # the leading 1 keeps the zeros, sooner than a format would
-    day, minute = divmod(ns // _MINUTE, len(_CLOCK_FACES))
-    return f"{_date(day)}{_CLOCK_FACES[minute]}{digits[1:3]}.{digits[3:] if ns % 1000 else digits[3:9]}Z"
+    second, fraction = divmod(ns, 10**9)
+    digits = str(fraction + 10**9)  # the leading 1 keeps the zeros, sooner than a format would
+    return f"{_iso_second(second)}.{digits[1:] if fraction % 1000 else digits[1:7]}Z"
 
 
-@functools.lru_cache(maxsize=1024)
-def _date(day: int) -> str:
-    return str(np.datetime64(day, "D"))
+@functools.lru_cache(maxsize=64)
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

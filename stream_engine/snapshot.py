@@ -41,6 +41,9 @@ class Snapshot(NamedTuple):
     arrays: dict[str, Array]  # a row for each symbol
 
     def to_bytes(self) -> bytes:
+        return b"".join(self._parts())
+
+    def _parts(self) -> list[Any]:
         arrays = {name: np.ascontiguousarray(array) for name, array in by_field(self.arrays).items()}
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
         header = msgspec.json.encode(_Header(FORMAT, msgspec.to_builtins(self.config), self.symbols, layout))
@@ -48,7 +51,7 @@ class Snapshot(NamedTuple):
         checksum = 0
         for part in parts:
             checksum = zlib.crc32(part, checksum)
-        return b"".join([_MAGIC, _WORD.pack(checksum), *parts])
+        return [_MAGIC, _WORD.pack(checksum), *parts]
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Snapshot":
@@ -71,7 +74,7 @@ class Snapshot(NamedTuple):
 
     def write(self, file: BinaryIO) -> None:
         """Returns once the disk has it."""
-        file.write(self.to_bytes())
+        file.writelines(self._parts())
         file.flush()
         os.fsync(file.fileno())
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from stream_engine.kernel import Array, bind
+from stream_engine.pinning import pin
 from stream_engine.steps import Steps, blank_steps
 
 State = TypeVar("State", bound=tuple[Array, ...])
@@ -17,7 +18,16 @@ class Slots(Generic[State]):
     def __init__(self, blank: State) -> None:
         """`blank` is the state of one new symbol, without the slot axis."""
         self._blank = blank
-        self.state: State = type(blank)(*(np.zeros((0, *part.shape), part.dtype) for part in blank))
+        self.pinned_state = pin(blank)
+        self.state = type(blank)(*(np.zeros((0, *part.shape), part.dtype) for part in blank))
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state, self.pinned_state[:] = state, pin(state)  # in place, for the lanes that hold it
 
     def reserve(self, count: int) -> None:
         """Makes room for at least `count` symbols."""
@@ -47,14 +57,14 @@ class Stage(Slots[State]):
     def __init__(self, advance: Callable[[Steps, State, Any], None], blank: State, settings: Any) -> None:
         super().__init__(blank)
         self.settings = settings
-        self._advance = bind(advance, blank_steps(1), self.state, settings)
+        self._advance = bind(advance, pin(blank_steps(1)), self.pinned_state, pin(settings))
 
     def advance(self, steps: Steps) -> None:
-        self._advance(steps, self.state, self.settings)
+        self._advance(pin(steps), self.pinned_state, pin(self.settings))
 
-    def worker(self) -> tuple[Callable[[Steps, State, Any], None], Any]:
-        """The kernel and a copy of its settings: each thread needs its own scratch space."""
-        return self._advance, _private(self.settings)
+    def worker(self) -> tuple[Callable[..., None], Any, Any]:
+        """The kernel, its state, and a copy of its settings: each thread needs its own scratch space."""
+        return self._advance, self.pinned_state, pin(_private(self.settings))
 
 
 def _private(settings: Any) -> Any:

@@ -54,12 +54,12 @@ class Bars(Slots[BarState]):
         )
         self._size = (config.bar_ticks, config.bar_ns)
         rows, returns, *_ = blank_steps(1)
-        examples = (blank_ticks(1), np.zeros(1, np.int64), rows, returns, self.state, self._size)
+        examples = (blank_ticks(1), np.zeros(1, np.int64), rows, returns, self.pinned_state, self._size)
         self._make_steps = bind(_make_steps, *examples)
 
     def make_steps(self, ticks: Array, slots: Array, rows: Array, returns: Array) -> int:
         """Fills `rows` and `returns` from the top, and says with how many steps."""
-        return self._make_steps(ticks, slots, rows, returns, self.state, self._size)
+        return self._make_steps(ticks, slots, rows, returns, self.pinned_state, self._size)
 
     def set_basket(self, members: list[int]) -> None:
         """`members` are slots, the first of which gets the basket; NOBODY for one that is yet to tick."""

@@ -101,7 +101,8 @@ def _guarded_move(path: Record, step: Record, paused: bool) -> float:
 
 @inline
 def _log_return(before: float, after: float) -> float:
-    return float(np.log(after / before)) if abs(after - before) >= LEVEL * before else 0.0
+    # The ratio of two finite prices can overflow.
+    return clip(np.log(after / before), 1e3) if abs(after - before) >= LEVEL * before else 0.0
 
 
 @inline

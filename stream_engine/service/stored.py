@@ -20,10 +20,9 @@ SIGNAL = np.dtype(
         ("slot", "<i4"),
         ("seq", "<i8"),
         ("ts", "<i8"),
-        *[(name, "<f8") for name in ("price", *_FORECASTS)],
+        *[(name, "<f8") for name in ("price", *_OPINIONS, *_FORECASTS)],
         ("direction", "i1"),
         ("reason", "i1"),
-        *[(name, "<f8") for name in _OPINIONS],
     ]
 )
 _IN_STEP = STEP[list(SIGNAL.names or ())]

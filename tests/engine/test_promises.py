@@ -1,5 +1,6 @@
 """No look-ahead, one path however ticks arrive, and a restart that equals never having stopped."""
 
+import copy
 import json
 from itertools import pairwise
 
@@ -72,6 +73,14 @@ def test_update_gives_the_signals_of_replay(options):
     assert_same(updated, expected)
 
 
+def test_a_copy_goes_on_apart_from_its_original():
+    engine = Engine()
+    engine.replay(TICKS[:900])
+    twin = copy.deepcopy(engine)
+    assert twin.update("A", ts=1.8e9, price=100) == engine.update("A", ts=1.8e9, price=100)
+    assert_same(twin.replay(TICKS[900:]), engine.replay(TICKS[900:]))
+
+
 def test_threads_change_nothing():
     ticks = pd.concat([market(3000, name, seed) for seed, name in enumerate("ABCDE")]).sort_values("ts")
     engine = Engine()
@@ -100,6 +109,10 @@ def test_flat_prices_say_nothing_and_never_give_nan(price):
     assert (signals["p_up"] == 0.5).all()
     assert not signals["direction"].any()
     assert signals["p_move"].iloc[-1] < 0.01
+
+
+def test_prices_whose_ratio_overflows_give_no_nan():
+    assert_well_formed(Engine().replay(ticks_at(np.resize([1e-300, 1e300], 3000))))
 
 
 @pytest.mark.parametrize("seed", range(20))

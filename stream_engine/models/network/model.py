@@ -1,6 +1,6 @@
 """The network's opinion of each step."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,11 @@ CARRY = 1.25  # some of an edge outlasts the shorter horizon
 LONG_HORIZON = 20
 
 
+class Settings(NamedTuple):
+    learning: NetworkSettings
+    carry: float  # of the log odds, into the head start
+
+
 def near_horizon(horizon: int) -> int | None:
     """A long horizon has few outcomes that do not overlap, so a second network learns from a shorter one."""
     return round(horizon**0.5) if horizon >= LONG_HORIZON else None
@@ -36,7 +41,7 @@ class Network(Stage[NetworkState]):
         blank = blank_network(config.network, DIMENSIONS, FEATURE_COUNT)
         learning = network_settings(config.network, len(blank.weights), outcome_weight(horizon), True)
         # An edge that is spent early is diluted by the later noise, which grows as the root of time.
-        super().__init__(_advance, blank, (learning, CARRY * (horizon / config.horizon) ** 0.5))
+        super().__init__(_advance, blank, Settings(learning, CARRY * (horizon / config.horizon) ** 0.5))
 
     def size(self, slot: int) -> int:
         return int(np.count_nonzero(self.state.widths[slot]))
@@ -56,7 +61,7 @@ class Network(Stage[NetworkState]):
 
 
 @kernel
-def _advance(steps: Steps, state: NetworkState, settings: tuple[NetworkSettings, float]) -> None:
+def _advance(steps: Steps, state: NetworkState, settings: Settings) -> None:
     learning, carry = settings
     for i in range(len(steps.rows)):
         step = steps.rows[i]
