@@ -51,7 +51,7 @@ class Lane:
 
 class Chain:
     def __init__(self, links: Sequence[Link], basket_width: int) -> None:
-        self._new_lane = lambda: Lane(links, basket_width)
+        self._new_lane = functools.partial(Lane, links, basket_width)
         self.lanes = [self._new_lane()]
 
     def fill(self, rows: Array, returns: Array, threads: int) -> None:

@@ -46,6 +46,10 @@ class Engine:
     """
 
     def __init__(self, config: Config | None = None, *, extra: Extras = None, **settings: Any) -> None:
+        if not isinstance(config, Config | None):
+            raise InputError(
+                f"settings go in a Config or by keyword, as in Engine(horizon=10), not {config!r}"
+            )
         self.config = config = Config.build(msgspec.to_builtins(config or Config()) | settings)
         self.threads = 1  # among which the symbols of a large batch are shared out
 

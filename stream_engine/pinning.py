@@ -7,7 +7,8 @@ would cost more than all its arithmetic.
 from typing import Any
 
 import numba
-from numba.core import cgutils, types
+from numba.core import cgutils
+from numba.core.types.containers import NamedTuple
 from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 
 _VALUE, _NATIVE = range(2)
@@ -31,7 +32,7 @@ def pin(value: Any) -> Any:
     return Pinned((value, None)) if hasattr(value, "_fields") else value
 
 
-class _PinnedType(types.NamedTuple):  # type: ignore[misc]
+class _PinnedType(NamedTuple):  # type: ignore[misc]
     pass
 
 
@@ -51,7 +52,7 @@ def _unbox(kind: Any, pinned: Any, compiler: Any) -> Any:
         return python.list_getitem(pinned, place)
 
     with builder.if_then(builder.icmp_unsigned("==", item(_NATIVE), python.borrow_none()), likely=False):
-        plain = types.NamedTuple(kind.types, kind.instance_class)
+        plain = NamedTuple(kind.types, kind.instance_class)
         native = cgutils.alloca_once_value(builder, compiler.unbox(plain, item(_VALUE)).value)
         size = python.py_ssize_t(compiler.context.get_abi_sizeof(struct))
         stored = python.bytes_from_string_and_size(builder.bitcast(native, python.cstring), size)

@@ -55,9 +55,10 @@ _PUBLISHED = [
 
 def _reader() -> struct.Struct:
     """Reads those fields of a step's bytes, and skips the rest, in a third of NumPy's time."""
+    fields: Any = STEP.fields
     form, place = "=", 0
     for name in _PUBLISHED:
-        kind, offset, *_ = (STEP.fields or {})[name]
+        kind, offset = STEP[name], fields[name][1]
         form += f"{offset - place}x{kind.char.replace('l', 'q')}"
         place = offset + kind.itemsize
     return struct.Struct(f"{form}{STEP.itemsize - place}x")
