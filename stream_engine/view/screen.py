@@ -22,7 +22,19 @@ _FORECASTS = {1: ("▲ up", "bold green"), -1: ("▼ down", "bold red"), 0: ("no
 _HEALTH_STYLES = {"ok": "green", "warming_up": "yellow", "waiting": "yellow"}
 _UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _WIDEST_NAME = 20
-_FIXED_WIDTH = 52  # of all columns but the symbol and the sparkline
+_WIDEST_TREND = 40
+_WIDTHS = {
+    "symbol": 6,
+    "trend": 5,
+    "price": 9,
+    "call": 6,
+    "p_up": 4,
+    "reason": 14,
+    "skill": 7,
+    "calls": 7,
+    "right": 5,
+}
+_TEXT_COLUMNS = ("symbol", "trend", "call", "reason")
 
 
 async def show(board: Board, console: Console) -> None:
@@ -44,31 +56,36 @@ def render(board: Board, width: int, height: int) -> RenderableType:
     heading, ranked = list(_heading(board)), board.ranked()
     shown = ranked[: max(1, height - len(heading) - 4)]
     names = [Text(printable(symbol), "bold") for symbol, _ in shown]
-    name_width = min(max([6, *(name.cell_len for name in names)]), _WIDEST_NAME)
     gap = 2 if width >= 100 else 1
-    room = (
-        width - _FIXED_WIDTH - 9 * gap - name_width - len("^C")
-    )  # an echo that wrapped would shift the view
-    spark_width = min(max(room, 5), 40)
-    table = Table(
-        Column("symbol", width=name_width, no_wrap=True),
-        Column("trend", width=spark_width, style="cyan", no_wrap=True),
-        Column("price", width=9, justify="right", no_wrap=True),
-        Column("call", width=6, no_wrap=True),
-        Column("p_up", width=4, justify="right", no_wrap=True),
-        Column("reason", width=14, no_wrap=True),
-        Column("skill", width=7, justify="right", no_wrap=True),
-        Column("calls", width=7, justify="right", no_wrap=True),
-        Column("right", width=5, justify="right", no_wrap=True),
-        box=None,
-        header_style="dim",
-        padding=(0, gap, 0, 0),
+    longest = max([6, *(name.cell_len for name in names)])
+    widths = _fit_columns(longest, width - len("^C"), gap)  # an echo that wrapped would shift the view
+    columns = (
+        Column(title, width=size, justify="left" if title in _TEXT_COLUMNS else "right", no_wrap=True)
+        for title, size in widths.items()
     )
+    table = Table(*columns, box=None, header_style="dim", padding=(0, gap, 0, 0))
     for name, (_, track) in zip(names, shown, strict=True):
-        table.add_row(name, sparkline(list(track.prices), spark_width), *_cells(track))
+        trend = Text(sparkline(list(track.prices), widths.get("trend", 1)), "cyan")
+        cells = dict(zip(_WIDTHS, [name, trend, *_cells(track)], strict=True))
+        table.add_row(*(cells[title] for title in widths))
     hidden = len(ranked) - len(shown)
     more = [Text(f"and {hidden:,} more symbols", "dim")] if hidden else []
     return Group(*heading, Text(), table, *more)
+
+
+def _fit_columns(longest_name: int, width: int, gap: int) -> dict[str, int]:
+    """Each column's width. A narrow terminal loses whole columns, since a cut figure says nothing."""
+    widths = _WIDTHS | {"symbol": min(longest_name, _WIDEST_NAME)}
+
+    def spare() -> int:
+        return width - sum(widths.values()) - gap * len(widths)
+
+    for title in ("calls", "right", "trend", "reason", "skill"):
+        if spare() < 0:
+            del widths[title]
+    if "trend" in widths:
+        widths["trend"] = min(widths["trend"] + spare(), _WIDEST_TREND)
+    return widths
 
 
 def plain_lines(board: Board, since: float) -> Iterator[str]:

@@ -153,3 +153,15 @@ def test_demo_of_a_file_ends_with_the_file(ticks_file):
     result = run_command("demo", ticks_file, timeout=200)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("in 150 steps") == 2
+
+
+@pytest.mark.parametrize("width", [50, 60, 80, 100, 200])
+def test_a_long_symbol_cuts_no_figure_short(width):
+    board = Board(Broker("mqtt://127.0.0.1:1883"))
+    signal = Engine().update("BTC-27DEC24-100000-C", ts=1_700_000_000, price=61800.25)
+    board.hear(Message("signals/option", msgspec.json.encode(signal), START_NS, False))
+    console = Console(file=io.StringIO(), width=width)
+    console.print(render(board, width, 24))
+    drawn = console.file.getvalue()
+    assert "…" not in drawn
+    assert all(words in drawn for words in (signal.symbol, "61800.25", "0.50"))
