@@ -21,6 +21,7 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one row of a record array; kernels read its fields as attributes
 
 _OWN_IMPORT = re.compile(r"^from (stream_(?:engine|connectors)\.[\w.]+) import", re.MULTILINE)
+_NOT_KEPT = "%s cannot be written to; to keep them, set STREAM_ENGINE_CACHE to a folder that can."
 _OPTIONS = {
     # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
@@ -63,10 +64,9 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].__module__.startswith("stream_engine."):
             self.given = True
-            logging.getLogger(__name__).warning(
-                "Compiling kernels for this processor, up to half a minute. They are kept in %s.",
-                _cache_root(),
-            )
+            fate = "They are kept in %s." if os.access(_cache_root(), os.W_OK) else _NOT_KEPT
+            notice = f"Compiling kernels for this processor, up to half a minute. {fate}"
+            logging.getLogger(__name__).warning(notice, _cache_root())
 
     def on_end(self, _: Any) -> None:
         pass

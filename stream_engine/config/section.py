@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import InputError, quoted
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -21,7 +21,10 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             return msgspec.convert(msgspec.to_builtins(values, enc_hook=_plain_number), cls)
         except (msgspec.ValidationError, TypeError) as error:
             fault, _, place = str(error).partition(" - at `$.")
-            raise InputError(f"setting {place.rstrip('`')!r}: {fault}" if place else fault) from None
+            name = place.rstrip("`")
+            if name and (given := _value_of(name, values)) is not None:
+                fault = f"{fault.partition(', got')[0]}, not {quoted(given)}"
+            raise InputError(f"setting {name!r}: {fault}" if name else fault) from None
 
     @classmethod
     def setting_names(cls) -> list[str]:
@@ -41,6 +44,13 @@ def _dotted_names(values: Mapping[str, Any], known: list[str]) -> list[str]:
         if isinstance(value, Mapping) and any(other.startswith(f"{name}.") for other in known):
             names += [f"{name}.{inner}" for inner in value]
     return names
+
+
+def _value_of(name: str, values: Any) -> Any:
+    """None for a name that is not of a single value."""
+    for part in name.split("."):
+        values = values.get(part) if isinstance(values, Mapping) else None
+    return None if isinstance(values, Mapping) else values
 
 
 def _suggestion(name: str, known: list[str]) -> str:

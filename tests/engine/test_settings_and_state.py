@@ -17,7 +17,7 @@ from tests.series import market
         ({"horizn": 5}, "did you mean 'horizon'"),
         ({"network": {"max_node": 5}}, "did you mean 'network.max_nodes'"),
         ({"max_nodes": 5}, "did you mean 'network.max_nodes'"),
-        ({"horizon": 0}, "'horizon'.*>= 1"),
+        ({"horizon": 0}, "'horizon'.*>= 1, not .?0"),
         ({"cost_bps": float("nan")}, "cost_bps"),
         ({"bar": "5x"}, "50t"),
         ({"basket": ["A"]}, "2 to"),
