@@ -9,16 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_connectors.arrays import as_text, to_numpy
+from stream_connectors.blends import refuse_blend
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.names import Meaning, meanings_of, words_of
+from stream_connectors.events import EVENT_READERS, find_events
+from stream_connectors.names import VENUE_NAMES, Meaning, meanings_of, words_of
 from stream_connectors.number_columns import DECIMAL_MARKS, UNREADABLE, decide_decimals, read_numbers
 from stream_connectors.tables import Doubt, Table, is_text, label, shown
 from stream_connectors.ticks import FIELDS, NUMBERS, PRICES, SIDE_READERS
 from stream_connectors.timing import TIME_HINTS, Timing, decide_timing, describe_timing, looks_like_dates
 
-_ROLES = list(dict.fromkeys((*FIELDS, "date", "time", *SIDE_READERS)))
+_ROLES = list(dict.fromkeys((*FIELDS, "date", "time", *SIDE_READERS, *EVENT_READERS)))
 _HINTS = dict.fromkeys(("ts", "date"), TIME_HINTS) | dict.fromkeys(NUMBERS, tuple(DECIMAL_MARKS))
-_ROLE_WORDS = {"maker_side": "side, from the maker's", "buyer_maker": "side, true being a sell"}
+_ROLE_WORDS = {
+    "maker_side": "side, from the maker's",
+    "buyer_maker": "side, true being a sell",
+} | dict.fromkeys(EVENT_READERS, "whether the row is a trade, a quote or a change to the book")
 
 
 class Given(NamedTuple):
@@ -87,9 +92,16 @@ def decide_layout(table: Table, given: Given | None, zone: tzinfo) -> Layout:
         if timing is None and (times or unnamed):
             raise Doubt("no column has a name or values that say it is the time")
         clear |= timing.roles() if timing else {}
+        if len(by_symbol) == 1:
+            roles |= find_events(table, unnamed, roles)
+            clear |= {column: role for role, column in roles.items()}
         layout = Layout(timing, roles, {}, symbol or None, by_symbol=by_symbol if len(by_symbol) > 1 else {})
         numeric = {column: role for column, role in layout.used.items() if role in NUMBERS}
         decimals = decide_decimals(table, {c: role for c, role in numeric.items() if c not in hints})
+        if timing and unnamed and not symbol and "symbol" not in roles:
+            priced = next(roles[field] for field in PRICES if field in roles)
+            prices = read_numbers(table.sample(priced), decimals[priced])
+            refuse_blend(table, [column for column in unnamed if column not in clear], timing, prices)
     except Doubt as doubt:
         hinted = {column: f"{role}:{hints[column]}" for column, role in clear.items() if column in hints}
         raise doubt.explained(table, clear | hinted) from None
@@ -168,6 +180,11 @@ def _holds_trade_ids(table: Table, roles: Mapping[str, int]) -> bool:
     ):
         return False
     symbols = len(as_text(table.sample(roles["symbol"])).unique()) if "symbol" in roles else 1
+    for column, name in enumerate(table.names):  # each exchange counts its own trades
+        if "".join(words_of(name)) in VENUE_NAMES:
+            keys = [as_text(table.sample(c)).to_pylist() for c in (column, roles.get("symbol", column))]
+            if len(set(zip(*keys, strict=True))) > symbols:
+                return False
     return len(ids) < 10 * symbols or len(ids.unique()) > symbols
 
 

@@ -92,7 +92,8 @@ class DelimitedFile:
         if cells.lines is None:
             return read
         faults = sorted([*cells.faults, *((int(cells.lines[row]), fault) for row, fault in read.faults)])
-        return Block(read.batch, cells.length, faults[:FAULTS_SHOWN], read.skipped + len(cells.faults))
+        skipped = read.skipped + len(cells.faults)
+        return Block(read.batch, cells.length, faults[:FAULTS_SHOWN], skipped, read.ignored)
 
     def _first_values(self, column: int) -> pa.Array:
         return plain(self._sample[column])[:SAMPLE_ROWS]

@@ -64,7 +64,7 @@ class TickReader:
 
     @property
     def ignored(self) -> int:
-        """Recorded messages that are in order but hold no tick."""
+        """Rows and recorded messages that are in order but hold no tick."""
         return sum(tally.ignored for tally in self._tallies)
 
     def __iter__(self) -> Iterator[TickBatch]:

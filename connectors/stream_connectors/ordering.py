@@ -11,7 +11,7 @@ import numpy as np
 from stream_connectors.arrays import Array
 from stream_connectors.repeated_hour import RepeatedHour
 from stream_connectors.ticks import TICK, TickBatch
-from stream_connectors.times import NO_TIME
+from stream_connectors.times import MINUTE, NO_TIME
 
 BATCH_ROWS = 65_536
 _RAW = np.dtype((np.void, TICK.itemsize))  # NumPy copies these whole, and records field by field
@@ -42,9 +42,13 @@ def oldest_first(batches: Batches, interleave: bool = False) -> Batches:
         steps += _steps_in_time(batch)
         if steps.sum() >= 100 or sum(len(batch.rows) for batch in start) > 4 * BATCH_ROWS:
             break
+    two_bars = sum(len(batch.rows) for batch in start) == 2 and not any(
+        (batch.rows["ts"] % MINUTE).any() for batch in start
+    )
     batches = itertools.chain((start.popleft() for _ in range(len(start))), batches)
     falls, rises = steps
-    if falls > 1 and falls > 4 * rises:  # late ticks are the exception, and one alone shows nothing
+    # Late ticks are the exception, and one alone shows nothing, but bars do not come late.
+    if falls > 4 * rises and (falls > 1 or two_bars):
         batches = _reversed(batches)
     batches = map(RepeatedHour().settle, _dated(batches))
     yield from _interleaved(batches) if interleave else batches

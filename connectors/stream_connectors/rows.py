@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from stream_connectors.arrays import Array, as_text, distinct_texts, present, to_arrow, to_numpy
 from stream_connectors.columns import Layout
 from stream_connectors.errors import InputError, quoted
+from stream_connectors.events import BOOK, EVENT_READERS, TRADE, apply_events
 from stream_connectors.number_columns import read_numbers
 from stream_connectors.spreadsheets import unescape_cell
 from stream_connectors.tables import plain
@@ -68,7 +69,7 @@ def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: 
         _fill_times(
             rows, {column: plain(columns[column]) for column in layout.timing.forms}, layout.timing, faults
         )
-    _fill_numbers(rows, columns, layout, faults)
+    priced = _fill_numbers(rows, columns, layout, faults)
     symbols = [layout.symbol or symbol]
     for role, column in layout.roles.items():
         if role in SIDE_READERS:
@@ -84,15 +85,23 @@ def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: 
             if len(places) > 1:
                 rows["symbol"] = np.array(indices, np.int32).take(codes)
             symbols = list(places) or symbols
-    if not faults.checks:
+    idle = np.zeros(count, bool)  # changes to the book that come with no quote
+    for role in layout.roles.keys() & EVENT_READERS:
+        distinct, codes = _each_distinct(columns[layout.roles[role]], EVENT_READERS[role], TRADE, faults)
+        kinds = np.array(distinct, np.int8).take(codes)
+        apply_events(rows, kinds)
+        idle = (kinds == BOOK) & np.isnan(rows["bid"]) & np.isnan(rows["ask"])
+    faults.add(~priced, lambda _: NO_PRICE)
+    if not faults.checks and not idle.any():
         return Block(TickBatch(symbols, rows), count)
-    bad = np.logical_or.reduce([bad for bad, _ in faults.checks])
-    skipped = _without_empty(np.flatnonzero(bad), columns)
+    bad = np.logical_or.reduce([idle, *(bad for bad, _ in faults.checks)])
+    skipped = _without_empty(np.flatnonzero(bad & ~idle), columns)
     shown = [(row, faults.first(row)) for row in skipped[:FAULTS_SHOWN].tolist()]
     rows = rows.compress(~bad)
     used = np.bincount(rows["symbol"], minlength=len(symbols)) > 0  # a bad row brings no symbol
     rows["symbol"] = (used.cumsum() - 1).take(rows["symbol"])
-    return Block(TickBatch(list(itertools.compress(symbols, used)), rows), count, shown, len(skipped))
+    batch = TickBatch(list(itertools.compress(symbols, used)), rows)
+    return Block(batch, count, shown, len(skipped), int(idle.sum()))
 
 
 def _cell(column: pa.Array, row: int) -> str:
@@ -118,7 +127,8 @@ def _fill_times(rows: Array, columns: Mapping[int, pa.Array], timing: Timing, fa
         rows["kind"] = shifts  # the mark that `RepeatedHour` looks for
 
 
-def _fill_numbers(rows: Array, columns: Mapping[int, Any], layout: Layout, faults: _Faults) -> None:
+def _fill_numbers(rows: Array, columns: Mapping[int, Any], layout: Layout, faults: _Faults) -> Array:
+    """Also says which rows have a price, a bid or an ask."""
     priced = np.zeros(len(rows), bool)
     for field in NUMBERS:
         if field not in layout.roles or columns[layout.roles[field]].null_count == len(rows):
@@ -137,7 +147,7 @@ def _fill_numbers(rows: Array, columns: Mapping[int, Any], layout: Layout, fault
         if field in PRICES:
             priced |= positive
         rows[field] = values
-    faults.add(~priced, lambda _: NO_PRICE)
+    return priced
 
 
 def _describe_number(field: str, column: pa.Array) -> Callable[[int], str]:

@@ -38,13 +38,23 @@ class Doubt(Exception):
             listed = listed.removesuffix(",_")
             options.append(f"columns={listed!r}" if table.is_frame else f"--columns {listed}")
         if not table.is_frame:
-            mend = f"Settle it with {' or '.join(options)}" if options else _BY_POSITION
+            mend = f"Settle it with {' or '.join(options)}" if options else _by_position(table)
         else:
             mend = "Give the table a column ts of datetimes, and price or bid and ask, as numbers"
+            if any("symbol" in choice.values() for choice in self.settled_by):
+                mend = "Name the column of instruments symbol, or drop a column that is not one"
+            elif any("event" in choice.values() for choice in self.settled_by):
+                mend = "Put quotes in columns bid and ask, or drop that column if the rows are trades"
         return InputError(f"{self}.\nFirst row: {shown(table.first_row())}\n{mend}")
 
 
-_BY_POSITION = "Name the tick fields by position, with _ to skip a column: --columns ts,_,price,size"
+def _by_position(table: Table) -> str:
+    """A form to fill in: an example would be pasted, and read some other layout wrongly."""
+    return (
+        f"Name the columns in order with --columns {','.join('?' * min(len(table.names), 16))} where each ? "
+        "is ts, date, time, symbol, price (a bar's close), size, side, bid, ask, bid_size, ask_size, id, "
+        "or _ to skip the column"
+    )
 
 
 def shown(cells: Sequence[str], limit: int = 16) -> str:

@@ -22,6 +22,7 @@ class TimeForm(NamedTuple):
     numbers: str = "epoch"  # what a bare number is: epoch, excel (a count of days) or digits (20240102)
     order: str | None = EVIDENT  # of a date's parts; None in a column of times of day
     width: int = 0  # of `digits`, which lose their leading zeros when taken for a number
+    suffix: bytes = b""  # the name of the column's zone, in lower case, where each time ends with it
 
 
 def read_times(column: pa.Array, form: TimeForm) -> Times:
@@ -43,7 +44,7 @@ def read_times(column: pa.Array, form: TimeForm) -> Times:
         if form.numbers != "digits" and is_number(shape):
             numbers = pc.ascii_trim_whitespace(text if isinstance(rows, slice) else text.take(to_arrow(rows)))
             part = _from_numbers(_parsed(numbers, shape.strip()), form)
-        elif (read := read_shape(shape, letters, form.order)) is not None:
+        elif (read := read_shape(shape.removesuffix(form.suffix), letters, form.order)) is not None:
             part = read
         else:
             continue

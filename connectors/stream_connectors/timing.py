@@ -1,6 +1,7 @@
 """Decides which columns of a table give the time, and how they write it."""
 
 import itertools
+import re
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, tzinfo
@@ -16,11 +17,12 @@ from stream_connectors.names import Meaning, words_of
 from stream_connectors.tables import Doubt, Table, is_text, label
 from stream_connectors.time_columns import TimeForm, read_times, to_utc, with_time_of_day
 from stream_connectors.time_text import EVIDENT, ORDERS, Times, is_number, needs_order, shapes_of
-from stream_connectors.times import DAY, EPOCH_UNITS, MINUTE, SECOND
+from stream_connectors.times import DAY, EPOCH_UNITS, MINUTE, SECOND, find_zone
 
 TIME_HINTS = (*ORDERS, "epoch", "excel")
 _ORDER_WORDS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
 _DATE_AT_START = r"^\s*(?P<date>\d+[-/.]\d+[-/.]\d+|\d{8}|\d{6})"
+_ZONE_NAME = re.compile(r"(?<=\d)(?: |Z?\[| \[)([A-Z][A-Za-z]+(?:/[A-Za-z_-]+)+)\]?$").search
 
 
 class Timing(NamedTuple):
@@ -59,6 +61,8 @@ def decide_timing(
                 continue
             says_utc = {"utc", "gmt"} & set(words_of(table.names[column]))
             timing = Timing({column: form}, UTC if says_utc else zone)
+            if written := _zone_name(table.sample(column)):
+                timing = timing._replace(zone=find_zone(written[1]))
             if clocks and _resolution(_sampled(table, timing)) == DAY:
                 timings += [
                     (named[clock].rank, timing._replace(forms={column: form, clock: clocks[clock]}))
@@ -84,6 +88,11 @@ def looks_like_dates(column: pa.Array) -> bool:
         return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
     dated = pc.match_substring_regex(as_text(column), r"^\s*\d{1,4}[-/.]\w+[-/.]\d{2,4}\b|^\d{8}[ T]\d")
     return _mostly(to_numpy(dated, bool))
+
+
+def _zone_name(column: pa.Array) -> re.Match[str] | None:
+    """The zone that follows the first time: 09:30:00 US/Eastern. A row that names another is a bad one."""
+    return _ZONE_NAME(as_text(column[:1])[0].as_py()) if is_text(column) and len(column) else None
 
 
 def _filled(column: pa.Array) -> bool:
@@ -170,7 +179,9 @@ def _date_form(table: Table, column: int, meaning: Meaning, hint: str | None) ->
         return TimeForm(hint if hint == "excel" else "epoch")
     shapes = {shape.strip(): letters.shape[1] for shape, _, letters in shapes_of(as_text(sample))}
     usual = max(shapes, key=shapes.__getitem__, default=b"")
-    form = TimeForm()
+    written = _zone_name(sample)
+    form = TimeForm(suffix=written[0].removeprefix("Z").lower().encode() if written else b"")
+    usual = usual.removesuffix(form.suffix)
     if is_number(usual):
         form = _number_form(table, column, usual, meaning.role == "date" or hint is not None)
         if form.numbers != "digits":
@@ -290,6 +301,7 @@ def describe_timing(table: Table, timing: Timing) -> dict[int, str]:
             if not pa.types.is_temporal(sample.type)
             else b""
         )
+        shape = shape.removesuffix(form.suffix)
         if form.order is None:
             notes[column] = "time of day"
         elif form.numbers == "excel":
