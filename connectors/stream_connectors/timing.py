@@ -215,6 +215,13 @@ def _number_form(table: Table, column: int, shape: bytes, is_date: bool) -> Time
                 {column: "ts:excel"},
                 {column: "ts:epoch"},
             )
+    numbers = None if table.is_frame else _whole_numbers(sample)
+    if numbers is not None and 10**7 < numbers.max() < DAY // 10**6:
+        raise Doubt(
+            f"{label(table, column)} may count seconds into the early 1970s, or milliseconds from midnight, "
+            "which cannot be read until the date is added to them",
+            {column: "ts:epoch"},
+        )
     return TimeForm()
 
 

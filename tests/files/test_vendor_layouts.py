@@ -110,6 +110,12 @@ def test_ids_of_several_exchanges_are_not_used(read):
     assert read(header + "1,X,4,1,5\n2,Y,8,1,6\n3,Y,8,2,6\n").id.tolist() == [1, 1, 2]
 
 
+def test_milliseconds_from_midnight_are_not_taken_for_the_seventies(read):
+    content = "time,close\n36000000,5\n36060000,6\n"
+    assert options(read, content) == ["ts:epoch,price"]
+    assert read(content, columns="ts:epoch,price").ts[0].year == 1971
+
+
 def test_two_rows_may_be_newest_first(read):
     assert read("date,close\n2023-05-09,6\n2023-05-08,5\n").price.tolist() == [5, 6]
 
