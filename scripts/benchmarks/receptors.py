@@ -31,7 +31,7 @@ def rows(data: Path) -> Iterator[Row]:
         planted = Path(folder, "planted.csv")
         _command("synth", "--out", planted)
         _command("study", planted, "--window", 400, "--generations", 1)  # compiles
-        for what, file, window in (("200 generated pairs", planted, 400), ("60,000 real bars", series, 75)):
+        for what, file, window in (("200 generated pairs", planted, 400), ("53,000 real bars", series, 75)):
             yield Row(f"`study`, {what}", "s", _command("study", file, "--window", window), target=60)
 
 

@@ -50,4 +50,6 @@ def engine_config(
 
 
 def comma_list(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    if not (items := [item.strip() for item in text.split(",") if item.strip()]):
+        raise InputError(f"{text!r} names no symbol; list them like A,B")
+    return items
