@@ -12,7 +12,8 @@ from stream_engine.maths import copy_into
 from stream_engine.pinning import pin
 from stream_engine.steps import Steps, blank_steps
 
-PIECE = 1024  # steps: their features stay in cache from one stage to the next
+PIECE = 4096  # steps: they stay in cache from one stage to the next
+_WORTH_THREADS = 1024
 _WORTH_SORTING = 256
 _AS_THEY_CAME = np.arange(_WORTH_SORTING)
 _SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
@@ -61,7 +62,7 @@ class Chain:
             return
         slots: Array = rows["slot"].astype(np.uint32)
         order = np.argsort(slots.astype(np.min_scalar_type(slots.max())), kind="stable")  # by radix
-        if threads == 1 or len(rows) <= PIECE:
+        if threads == 1 or len(rows) <= _WORTH_THREADS:
             self.lanes[0].fill(rows, returns, [order])
             return
         self.lanes += [self._new_lane() for _ in range(len(self.lanes), threads)]

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
+from stream_connectors import read_ticks
 from stream_connectors.outputs import iso_times
 from stream_engine import Engine
 
@@ -40,7 +41,7 @@ def rows(data: Path) -> Iterator[Row]:
         folder = Path(name)
         yield from _small_replays(data / "series" / "mixed_BTCUSDT.csv.gz", folder)
         write_market(series, folder / "market.csv")
-        yield from _large_replays(folder / "market.csv", [pd.read_csv(file) for file in series], folder)
+        yield from _large_replays(folder / "market.csv", list(map(read_ticks, series)), folder)
 
 
 def _small_replays(file: Path, folder: Path) -> Iterator[Row]:
@@ -60,9 +61,12 @@ def _large_replays(market: Path, series: list[pd.DataFrame], folder: Path) -> It
         assert parquet.read_metadata(signals).num_rows == TICKS
         return 1e6 * runs[-1].seconds / TICKS
 
-    ours, theirs = paired(command, lambda: _one_core(series), runs=3)
+    same_ticks = read_ticks(market)
+    ours, theirs = paired(command, lambda: _one_core([same_ticks]), runs=3)
     what = "replay command, 10 million ticks of 100 symbols, CSV to Parquet"
-    yield Row(what, "µs a tick", ours, "Engine.replay of the real series, one core", theirs, target=1.4)
+    yield Row(what, "µs a tick", ours, "Engine.replay of the same ticks, one core", theirs, target=1.4)
+    alone = median(lambda: _one_core(series), runs=3)
+    yield Row("the same", "µs a tick", ours, "Engine.replay of each real series from cold, one core", alone)
     yield Row("its peak memory", "MB", max(run.megabytes for run in runs), target=1000)
     reported = _replay(market, "--out", signals, "--report", report)
     yield Row("the same with --report", "µs a tick", 1e6 * reported.seconds / TICKS, "without", ours)
@@ -88,9 +92,8 @@ def write_market(series: list[Path], path: Path) -> None:
             csv.write_csv(table, file, csv.WriteOptions(include_header=not ticks[0], quoting_style="none"))
 
 
-def _one_core(series: list[pd.DataFrame]) -> float:
+def _one_core(frames: list[pd.DataFrame]) -> float:
     """Microseconds a tick, with times parsed beforehand."""
-    frames = [frame.assign(ts=pd.to_datetime(frame["ts"])) for frame in series]
     engines = [Engine() for _ in frames]
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
