@@ -109,7 +109,7 @@ class _Columns(dict[int, Any]):
     """A frame's columns and then its index, each turned into Arrow when it is first asked for."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+        self._frame, self._series = frame, [series for _, series in frame.items()]
         levels = [
             list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)
         ]
@@ -129,15 +129,15 @@ class _Columns(dict[int, Any]):
     def __missing__(self, column: int) -> Any:
         frame = self._frame
         level = column - frame.shape[1]
-        values: Any = (
-            frame.iloc[:, column] if level < 0 else frame.index.get_level_values(self._levels[level])
-        )
+        values: Any = self._series[column] if level < 0 else frame.index.get_level_values(self._levels[level])
+        if values.dtype == np.float64:  # the commonest, and quickest by its buffer; NaN stays NaN
+            return self.setdefault(column, to_arrow(values.to_numpy()))
         if isinstance(values.dtype, pd.PeriodDtype):
             values = pd.PeriodIndex(values).to_timestamp()
         elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":
             values = pd.Series(values).map(str, na_action="ignore").where(pd.notna(pd.Series(values)), None)
         try:
-            self[column] = pa.array(values, from_pandas=values.dtype != np.float64)  # NaN stays NaN
+            self[column] = pa.array(values, from_pandas=True)
         except (pa.ArrowException, UnicodeError) as error:
             raise InputError(f"cannot read column {self.names[column]!r}: {error}") from None
         return self[column]

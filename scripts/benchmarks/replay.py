@@ -57,6 +57,7 @@ def _large_replays(market: Path, series: list[pd.DataFrame], folder: Path) -> It
     runs = []
 
     def command() -> float:
+        signals.unlink(missing_ok=True)  # replacing a file would add the time to flush and free it
         runs.append(_replay(market, "--out", signals))
         assert parquet.read_metadata(signals).num_rows == TICKS
         return 1e6 * runs[-1].seconds / TICKS

@@ -67,8 +67,20 @@ def forget(fit: Fit, kept: float) -> None:
 
 @inline
 def _project(fit: Fit, inputs: Array) -> None:
-    for i in range(len(fit.gain)):
-        fit.gain[i] = dot(fit.covariance[i], inputs)
+    """gain = covariance·inputs, four rows at a time so that each load of the inputs serves four."""
+    rows, gain = fit.covariance, fit.gain
+    whole = len(gain) // 4 * 4
+    for i in range(0, whole, 4):
+        first, second, third, fourth = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+        a = b = c = d = 0.0
+        for j in range(len(gain)):
+            a += first[j] * inputs[j]
+            b += second[j] * inputs[j]
+            c += third[j] * inputs[j]
+            d += fourth[j] * inputs[j]
+        gain[i], gain[i + 1], gain[i + 2], gain[i + 3] = a, b, c, d
+    for i in range(whole, len(gain)):
+        gain[i] = dot(rows[i], inputs)
 
 
 @inline
@@ -92,5 +104,6 @@ def _correct(fit: Fit, step: float, shrinkage: float) -> None:
         gain[i] *= root
     for i in range(len(gain)):
         scale, row = gain[i] if shrinkage > 0 else -gain[i], covariance[i]
-        for j in range(len(gain)):
-            row[j] -= scale * gain[j]
+        if scale:  # it is 0 for a free place, and for a feature that the feed lacks
+            for j in range(len(gain)):
+                row[j] -= scale * gain[j]
