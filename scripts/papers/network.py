@@ -47,7 +47,7 @@ def main(data: Path, figures: Path) -> None:
         for deletion, share in (("no deletion", 0.0), ("deletion", 0.002))
     }
     models["default settings"] = ClusterNetworkRegressor()
-    models["river's k-NN"] = neighbors.KNNRegressor()
+    models["river's k-NN"] = neighbors.KNNRegressor(engine=neighbors.SWINN(seed=0))
     models["river's Hoeffding tree"] = tree.HoeffdingTreeRegressor()
 
     print("| Mackey-Glass | RMSE | RMSE, second half | nodes | deleted |\n| --- | --- | --- | --- | --- |")
