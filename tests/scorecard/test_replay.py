@@ -172,6 +172,6 @@ def test_instruments_blended_under_one_symbol_get_a_note(tmp_path):
     ticks = trending_ticks(2_000, ["A", "B"])
     ticks.loc[ticks["symbol"] == "B", "price"] *= 3
     assert "several instruments" not in replay(saved(ticks, tmp_path / "apart.csv"))
-    shown = replay(saved(ticks.rename(columns={"symbol": "what"}), tmp_path / "blend.csv"), "--horizon", 1)
+    shown = replay(saved(ticks.drop(columns="symbol"), tmp_path / "blend.csv"), "--horizon", 1)
     assert "several instruments" in shown
     assert "e+0" not in shown
