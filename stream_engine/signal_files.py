@@ -12,7 +12,7 @@ import pyarrow as pa
 from stream_connectors.errors import InputError
 from stream_connectors.outputs import iso_times, replacing
 from stream_connectors.spreadsheets import escape_cell
-from stream_engine.signals import Signal, SignalBatch
+from stream_engine.signals import COLUMNS, SignalBatch
 from stream_engine.steps import OPINIONS, STEP
 
 Write = Callable[[SignalBatch], object]
@@ -41,7 +41,7 @@ def _csv(file: BinaryIO) -> Iterator[Write]:
         table = table.set_column(table.column_names.index("ts"), "ts", iso_times(signals.rows["ts"]))
         csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
-    file.write(",".join(Signal.__struct_fields__).encode() + b"\n")
+    file.write(",".join(COLUMNS).encode() + b"\n")
     yield write
 
 

@@ -54,7 +54,7 @@ _PUBLISHED = [
 
 
 def _reader() -> struct.Struct:
-    """Reads those fields of a step's bytes, and skips the rest, in a third of NumPy's time."""
+    """Reads those fields of a step's bytes, and skips the rest, sooner than NumPy would."""
     fields: Any = STEP.fields
     form, place = "=", 0
     for name in _PUBLISHED:
