@@ -14,9 +14,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stream_connectors import mqtt
-from stream_connectors.broker import Broker
-from stream_engine.service.record import open_record
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker
+from stream_engine.service.store.record import open_record
 from tests.brokers import Mosquitto
 from tests.live import Listener, Running, tick_messages, unbroken_signals
 

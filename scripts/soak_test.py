@@ -17,8 +17,8 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from stream_connectors import mqtt
-from stream_connectors.broker import Broker, Publication
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker, Publication
 from tests.brokers import Mosquitto
 from tests.live import START_NS, Running
 

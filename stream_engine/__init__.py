@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_engine.config import Config as Config
-    from stream_engine.engine import Engine as Engine
+    from stream_engine.engine.core import Engine as Engine
     from stream_engine.models.neighbours.similar import select_similar as select_similar
+    from stream_engine.records.signals import Signal as Signal
     from stream_engine.research.study import study as study
-    from stream_engine.signals import Signal as Signal
 
 # Loaded on first use, so that the command's --help does not wait for numba.
 _HOMES = {
     "Config": "config",
-    "Engine": "engine",
-    "Signal": "signals",
+    "Engine": "engine.core",
+    "Signal": "records.signals",
     "study": "research.study",
     "select_similar": "models.neighbours.similar",
 }

@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from stream_connectors import mqtt
-from stream_connectors.broker import Broker, BrokerLost, Publication
-from stream_connectors.payloads import PayloadDecoder
+from stream_connectors.messages.payloads import PayloadDecoder
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
 from stream_engine import Engine
 from stream_engine.config import Config
-from stream_engine.service.live import Service
+from stream_engine.service.mqtt.live import Service
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import wait_for
 from tests.support import COMMAND

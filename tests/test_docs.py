@@ -19,7 +19,7 @@ import pandas as pd
 import pytest
 import typer
 
-from stream_connectors.embedded import embedded_broker
+from stream_connectors.mqtt.embedded import embedded_broker
 from stream_engine.cli import app, run
 from stream_engine.service.settings import DEFAULT_STATE
 from tests.brokers import free_port

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.times import to_nanoseconds
+from stream_connectors.times.values import to_nanoseconds
 
 BUY, SELL = 1, -1
 NO_ID = -(2**63)
@@ -35,9 +35,14 @@ _SIDES = {
 }
 _BUYER_MAKER = {"true": SELL, "t": SELL, "1": SELL, "false": BUY, "f": BUY, "0": BUY}
 
-# A timer's word that the symbol's time bar ending at `ts` is over travels as a row too, so that it
-# can be recorded and replayed.
-MARKET, CLOSE_BAR = 0, 1
+# What only a live run can know travels as a row too, so that it can be recorded and replayed.
+MARKET = 0
+CLOSE_BAR = 1  # a timer's word that the symbol's time bar ending at `ts` is over
+STALE = 2  # a market tick that came too late to act on
+LOSS = 3  # ticks of the symbol are known to be missing here
+
+LEVELS = 10  # of the book
+MAX_FEATURES = 32
 
 TICK = np.dtype(
     [
@@ -57,11 +62,40 @@ TICK = np.dtype(
 )
 
 
+# The rest of a candle, whose close is the tick's price. A row is a candle if its `open` is a number.
+CANDLE = np.dtype(
+    [
+        ("open", "<f8"),
+        ("high", "<f8"),
+        ("low", "<f8"),
+        ("buy_size", "<f8"),
+        ("at_close", "<i8"),  # 1 if the tick's `ts` is known to be the candle's close time
+    ]
+)
+NO_CANDLE = np.array((nan, nan, nan, nan, 0), CANDLE)
+
+# The last axis of `TickBatch.depth`.
+BID, BID_SIZE, ASK, ASK_SIZE = range(4)
+
+
 class TickBatch(NamedTuple):
-    """Accepted ticks in arrival order: each market row has a positive, finite price, bid or ask."""
+    """Accepted ticks in arrival order. A market row has a positive price, bid or ask, or else a feature.
+
+    The last three parts have an item for each row, with NaN for what is absent. A part that no row has is
+    None, so that plain ticks do not pay for it.
+    """
 
     symbols: Sequence[str]
     rows: NDArray[Any]
+    candles: NDArray[Any] | None = None  # CANDLE
+    depth: NDArray[np.float64] | None = None  # rows × levels from the second on × 4
+    features: NDArray[np.float64] | None = None  # rows × the user's features, in the order named
+
+    def take(self, which: Any) -> "TickBatch":
+        """The rows that a slice, a mask or a list of places picks."""
+        rows, candles, depth, features = (None if part is None else part[which] for part in self[1:])
+        assert rows is not None
+        return TickBatch(self.symbols, rows, candles, depth, features)
 
 
 _BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).tobytes()

@@ -20,11 +20,11 @@ import pyarrow.parquet
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
 from stream_connectors import read_ticks
-from stream_connectors.files import TickReader
-from stream_connectors.frames import frame_batches
-from stream_connectors.payloads import PayloadDecoder
+from stream_connectors.files.frames import frame_batches
+from stream_connectors.files.reader import TickReader
+from stream_connectors.files.writing import write_ticks
+from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.ticks import TickBatch
-from stream_connectors.writing import write_ticks
 
 ROWS = 2_000_000
 Clock = Callable[[Callable[[], object]], float]

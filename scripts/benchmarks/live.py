@@ -18,12 +18,13 @@ import msgspec
 import numpy as np
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
-from stream_connectors import mqtt, read_ticks
-from stream_connectors.broker import Broker, Publication
+from stream_connectors import read_ticks
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker, Publication
 from stream_connectors.ticks import TickBatch, blank_ticks
 from stream_engine.config import Config
-from stream_engine.service.checkpoints import DRAFTS
-from stream_engine.service.folder import warm_start
+from stream_engine.service.store.checkpoints import DRAFTS
+from stream_engine.service.store.folder import warm_start
 from tests.brokers import Mosquitto
 from tests.live import START_NS, Running
 from tests.support import run_command

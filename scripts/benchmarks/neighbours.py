@@ -15,12 +15,12 @@ import stumpy
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
 from scripts.papers.matching import against_universal_portfolios
-from stream_connectors.files import TickReader
+from stream_connectors.files.reader import TickReader
 from stream_engine import Config, Engine
 from stream_engine.estimators import WindowMatchClassifier
 from stream_engine.models.neighbours.model import Neighbours
 from stream_engine.models.neighbours.selectors import SELECTORS
-from stream_engine.steps import Steps, blank_steps
+from stream_engine.records.steps import Steps, blank_steps
 
 STORED = 2048
 PEER_UPDATES = 500

@@ -15,7 +15,7 @@ from pyarrow import csv, parquet
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
 from stream_connectors import read_ticks
-from stream_connectors.outputs import iso_times
+from stream_connectors.files.outputs import iso_times
 from stream_engine import Engine
 
 SYMBOLS, TICKS_EACH = 100, 100_000

@@ -12,8 +12,8 @@ from scripts.benchmarks.peers import forecasts, outcomes, peer_features
 from stream_connectors import read_ticks
 from stream_engine import Config, Engine
 from stream_engine.decision.mixer import Mixer
+from stream_engine.records.steps import blank_steps
 from stream_engine.research.generated import generate
-from stream_engine.steps import blank_steps
 from tests import series
 from tests.series import skill
 

@@ -12,7 +12,7 @@ from stream_engine import Engine
 from stream_engine.research.breakpoints import fit_breakpoints
 from stream_engine.research.generated import generate
 from stream_engine.research.study import EDGE, study
-from tests.receptors.planted import READINGS, WINDOW, planted
+from tests.models.receptors.planted import READINGS, WINDOW, planted
 
 SEEDS = range(3)
 BARS = ("bars30m_LKOH", "bars5m_GAZP", "bars60m_MICEX")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from stream_connectors.broker import Broker
+    from stream_connectors.mqtt.broker import Broker
 
 BrokerUrl = Annotated[
     str | None, Option(metavar="URL", help="mqtt, mqtts, ws or wss; mqtt://127.0.0.1:1883 by default.")
@@ -25,6 +25,6 @@ def endpoint(
     cert_file: str | None,
     key_file: str | None,
 ) -> "Broker":
-    from stream_connectors.broker import DEFAULT_URL, Broker
+    from stream_connectors.mqtt.broker import DEFAULT_URL, Broker
 
     return Broker(broker or DEFAULT_URL, mqtt_version or "auto", username, ca_file, cert_file, key_file)

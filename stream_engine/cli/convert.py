@@ -10,7 +10,7 @@ from typer import Option
 from stream_engine.cli import options
 
 if TYPE_CHECKING:
-    from stream_connectors.files import TickReader
+    from stream_connectors.files.reader import TickReader
     from stream_connectors.ticks import TickBatch
 
 
@@ -29,9 +29,9 @@ def convert(
       stream-engine convert trades.xlsx --tz America/New_York | head
       stream-engine convert klines.zip --columns ts,_,_,_,price,size --out bars.parquet
     """
-    from stream_connectors.files import TickReader
-    from stream_connectors.outputs import refuse_overwriting
-    from stream_connectors.writing import write_ticks
+    from stream_connectors.files.outputs import refuse_overwriting
+    from stream_connectors.files.reader import TickReader
+    from stream_connectors.files.writing import write_ticks
     from stream_engine.config.loading import load_table
 
     refuse_overwriting(out, [*files, config])

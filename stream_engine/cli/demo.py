@@ -57,8 +57,8 @@ def demo(
     """
     from rich.console import Console
 
-    from stream_connectors.feeding import Feeder, Pace
-    from stream_connectors.files import TickReader
+    from stream_connectors.files.reader import TickReader
+    from stream_connectors.mqtt.feeding import Feeder, Pace
     from stream_engine.config.loading import load_table
     from stream_engine.demo import market
     from stream_engine.demo.session import run_demo

@@ -31,8 +31,8 @@ def export(
       stream-engine export signals --out signals.parquet
       stream-engine export ticks --state /var/lib/stream-engine --out ticks.csv
     """
-    from stream_connectors.writing import write_ticks
-    from stream_engine.signal_files import signal_file
+    from stream_connectors.files.writing import write_ticks
+    from stream_engine.records.signal_files import signal_file
 
     with reading_record(state) as record:
         if what is What.ticks:

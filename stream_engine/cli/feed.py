@@ -21,7 +21,7 @@ from stream_engine.cli.broker_options import (
 )
 
 if TYPE_CHECKING:
-    from stream_connectors.feeding import Pace
+    from stream_connectors.mqtt.feeding import Pace
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +59,11 @@ def feed(
     """
     import asyncio
 
-    from stream_connectors import mqtt
-    from stream_connectors.broker import BrokerLost
-    from stream_connectors.feeding import Feeder, Pace
-    from stream_connectors.files import TickReader
-    from stream_connectors.topics import check_topic
+    from stream_connectors.files.reader import TickReader
+    from stream_connectors.mqtt import client as mqtt
+    from stream_connectors.mqtt.broker import BrokerLost
+    from stream_connectors.mqtt.feeding import Feeder, Pace
+    from stream_connectors.mqtt.topics import check_topic
     from stream_engine.config.loading import load_table
 
     topic = "ticks/{symbol}" if ticks_topic is None else ticks_topic
@@ -89,7 +89,7 @@ def feed(
 
 
 def pace(speed: str | None, rate: float | None) -> "Pace | None":
-    from stream_connectors.feeding import Pace
+    from stream_connectors.mqtt.feeding import Pace
 
     if speed is not None and rate is not None:
         raise InputError("--speed and --rate each set the pace; give one of them")

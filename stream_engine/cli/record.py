@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from stream_engine.service.record import Record
+    from stream_engine.service.store.record import Record
 
 DEFAULT_FOLDER = Path(".stream-engine")
 StateDir = Annotated[Path, Option(metavar="DIR", help="The live engine's state folder.")]
@@ -20,7 +20,7 @@ def reading_record(folder: Path) -> Iterator["Record"]:
     from rich.console import Console
     from rich.progress import Progress
 
-    from stream_engine.service.record import open_record
+    from stream_engine.service.store.record import open_record
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -35,8 +35,8 @@ def replay(
       stream-engine replay a.csv.gz b.parquet --bar 1m --horizon 5 --out signals.parquet
       stream-engine replay history.csv --state .stream-engine
     """
-    from stream_connectors.files import TickReader
-    from stream_connectors.outputs import refuse_overwriting
+    from stream_connectors.files.outputs import refuse_overwriting
+    from stream_connectors.files.reader import TickReader
     from stream_engine.config.loading import load_table
     from stream_engine.replay.files import replay_files
 

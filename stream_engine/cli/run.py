@@ -25,7 +25,7 @@ from stream_engine.cli.options import (
 
 if TYPE_CHECKING:
     from stream_engine.cluster.driver import Driver
-    from stream_engine.service.live import Service
+    from stream_engine.service.mqtt.live import Service
     from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def run(
     fields = load_table(config, "fields") or None
 
     from stream_engine.cluster import connecting, layout
-    from stream_engine.service.live import Service
+    from stream_engine.service.mqtt.live import Service
 
     if ray is not None:
         connecting.require_ray()
@@ -135,7 +135,7 @@ def run(
 
 
 def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextManager[str]:
-    from stream_connectors.embedded import embedded_broker
+    from stream_connectors.mqtt.embedded import embedded_broker
 
     broker = settings.endpoint()
     if broker.scheme != "mqtt" or "3.1.1" not in broker.versions:

@@ -22,7 +22,7 @@ def schema(
       stream-engine schema signal
       stream-engine schema --out schemas
     """
-    from stream_engine.messages import schemas
+    from stream_engine.service.health.messages import schemas
 
     texts = {name: json.dumps(body, indent=2) for name, body in schemas().items() if kind in (None, name)}
     if out is None:

@@ -43,8 +43,8 @@ def study(
       stream-engine study planted.csv --window 400 --plot study.html
       stream-engine study trades.csv --bar 1m --window 60 --out calls.csv --json
     """
-    from stream_connectors.files import TickReader
-    from stream_connectors.outputs import refuse_overwriting, replacing
+    from stream_connectors.files.outputs import refuse_overwriting, replacing
+    from stream_connectors.files.reader import TickReader
     from stream_engine.research import study as experiment
     from stream_engine.research.tracked import tracked_prices
 

@@ -33,8 +33,8 @@ def synth(
     """
     import numpy as np
 
+    from stream_connectors.files.writing import write_ticks
     from stream_connectors.ticks import TickBatch, blank_ticks
-    from stream_connectors.writing import write_ticks
     from stream_engine.research.generated import generate
 
     prices, _, window = generate(pairs=pairs, eta=eta, mu=mu, noise=noise, seed=seed)

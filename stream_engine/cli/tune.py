@@ -51,8 +51,8 @@ def tune(
 
     from rich.console import Console
 
-    from stream_connectors.files import TickReader
-    from stream_connectors.outputs import refuse_overwriting, replacing
+    from stream_connectors.files.outputs import refuse_overwriting, replacing
+    from stream_connectors.files.reader import TickReader
     from stream_engine.cluster.connecting import ray_executor
     from stream_engine.config.loading import load_table
     from stream_engine.research import tuning, tuning_output

@@ -39,7 +39,7 @@ def watch(
 
     from rich.console import Console
 
-    from stream_connectors.broker import BrokerLost
+    from stream_connectors.mqtt.broker import BrokerLost
     from stream_engine.view.board import Board
     from stream_engine.view.screen import show
     from stream_engine.view.stopping import until_stopped

@@ -18,7 +18,7 @@ from stream_engine.cluster.layout import ShardConfig
 from stream_engine.cluster.shard import Shard
 from stream_engine.cluster.status import announce, combined
 from stream_engine.config import Config
-from stream_engine.service.metrics import serve_metrics
+from stream_engine.service.health.metrics import serve_metrics
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any
 
 from stream_engine.cluster.layout import ShardConfig
 from stream_engine.config import Config
-from stream_engine.service.live import Service
+from stream_engine.service.mqtt.live import Service
 
 _STOP_CHECK_SECONDS = 0.1
 

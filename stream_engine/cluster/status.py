@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from stream_connectors import mqtt
-from stream_connectors.broker import BrokerLost, BrokerRefused, Publication
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import BrokerLost, BrokerRefused, Publication
+from stream_engine.service.health.monitor import OFFLINE
 from stream_engine.service.intake import Counters
-from stream_engine.service.monitor import OFFLINE
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)

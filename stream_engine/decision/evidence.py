@@ -6,7 +6,7 @@ no better. By Ville's inequality such wealth ever reaches 100 with a chance of a
 
 import numpy as np
 
-from stream_engine.kernel import inline
+from stream_engine.compiled.kernel import inline
 
 PROOF = 100.0
 CAP = 30 * PROOF  # so that past glory cannot outlast the skill for long

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.maths import follow, settling_rate
 from stream_engine.config.engine import Config
 from stream_engine.decision.evidence import PROOF, after_trial
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.maths import follow, settling_rate
-from stream_engine.stage import Stage
-from stream_engine.steps import BELOW_COST, CALL, LOW_CONFIDENCE, NO_SKILL, STEP, WARMING_UP, Steps
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import BELOW_COST, CALL, LOW_CONFIDENCE, NO_SKILL, STEP, WARMING_UP, Steps
 
 WARM_UP_TRIALS = 30
 BASE_RATE_MEMORY = 2000.0  # trials

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.maths import follow
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.maths import follow
-from stream_engine.stage import Stage
-from stream_engine.steps import Steps
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import Steps
 
 BUSY_CELLS, SURE_CELLS = 8, 6
 MEMORY = 200.0  # outcomes that do not overlap

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.maths import clip, dot, follow, logit, sigmoid
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.maths import clip, dot, follow, logit, sigmoid
 from stream_engine.models.least_squares import Fit, observe
-from stream_engine.stage import Stage
-from stream_engine.steps import OPINIONS, Steps, outcome_weight
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import OPINIONS, Steps, outcome_weight
 
 NETWORK = OPINIONS.index("network")
 COIN, ALONE, STACK = range(3)

@@ -8,12 +8,12 @@ from typing import Any
 
 from rich.console import Console
 
-from stream_connectors import mqtt
-from stream_connectors.embedded import embedded_broker
-from stream_connectors.feeding import Feeder
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.embedded import embedded_broker
+from stream_connectors.mqtt.feeding import Feeder
 from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
-from stream_engine.service.live import Service
+from stream_engine.service.mqtt.live import Service
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.view.board import Board
 from stream_engine.view.screen import FRAME_SECONDS, show

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_engine.kernel import Array
+from stream_engine.compiled.kernel import Array
 
 
 def window_of(x: dict[Any, Any]) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 from river import base
 
 from stream_connectors.errors import InputError
+from stream_engine.compiled.kernel import Array, bind, kernel
 from stream_engine.config.neighbours import NeighbourConfig, Selector
 from stream_engine.estimators.inputs import Labels, window_of
-from stream_engine.kernel import Array, bind, kernel
 from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
 from stream_engine.models.neighbours.selectors import grade
-from stream_engine.stage import Slots
+from stream_engine.records.stage import Slots
 
 MAX_RETURNS = 2048
 _DEFAULTS = NeighbourConfig()

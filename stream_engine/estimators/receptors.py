@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from river import base
 
+from stream_engine.compiled.kernel import Array, kernel
 from stream_engine.config.receptors import ReceptorConfig
 from stream_engine.estimators.inputs import Labels, window_of
-from stream_engine.kernel import Array, kernel
 from stream_engine.models.receptors.alphabet import blank_alphabet, rules_of
 from stream_engine.models.receptors.histograms import Memory, blank_memory, store, vote
 from stream_engine.models.receptors.segments import SEGMENTER, tolerance_for

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array
+from stream_engine.compiled.kernel import Array
 
 Z_95 = 1.959964
 FALSE_VERDICTS = 0.01  # the chance that a test ever passes wrongly, however often it is looked at

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record
 from stream_engine.config.engine import Config
 from stream_engine.evaluation import tallies as t
 from stream_engine.evaluation.intervals import Average, averages
-from stream_engine.kernel import Array, Record
-from stream_engine.steps import NO_SKILL
+from stream_engine.records.steps import NO_SKILL
 
 Card = dict[str, Any]
 

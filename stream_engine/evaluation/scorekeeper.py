@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config.engine import Config
 from stream_engine.evaluation.scorecard import Card, make_card
 from stream_engine.evaluation.tallies import (
@@ -32,9 +33,8 @@ from stream_engine.evaluation.tallies import (
     Tallies,
     blank_tallies,
 )
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.stage import Stage
-from stream_engine.steps import LEVEL, Steps
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import LEVEL, Steps
 
 Shares = Callable[[int], Mapping[str, float]]
 

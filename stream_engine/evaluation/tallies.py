@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array
+from stream_engine.compiled.kernel import Array
 
 BLOCKS = 128
 BINS = 200  # of p_up; narrow, because most markets keep it within a few hundredths of a half

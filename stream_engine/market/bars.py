@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_connectors.ticks import CLOSE_BAR, blank_ticks
+from stream_engine.compiled.kernel import Array, Record, bind, inline, kernel
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, Record, bind, inline, kernel
 from stream_engine.market.book import BOOK, RECENT_IDS, amount, is_repeat, queue_imbalance, track
-from stream_engine.stage import Slots
-from stream_engine.steps import blank_steps
+from stream_engine.records.stage import Slots
+from stream_engine.records.steps import blank_steps
 
 NOBODY = -1
 

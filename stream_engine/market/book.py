@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_connectors.ticks import NO_ID
-from stream_engine.kernel import Array, Record, inline
+from stream_engine.compiled.kernel import Array, Record, inline
 
 QUOTE_LIFE = 5 * 60 * 10**9
 RECENT_IDS = 2048

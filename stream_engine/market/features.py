@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.maths import balance, follow, settling_rate, sign
-from stream_engine.stage import Stage
-from stream_engine.steps import FEATURE_COUNT, LEVEL, Steps
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.maths import balance, follow, settling_rate, sign
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import FEATURE_COUNT, LEVEL, Steps
 
 FEATURE_NAMES = (
     *("return", "previous_return", "trend_4", "trend_2", "trend_16", "trend_128"),

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.maths import clip, follow, settling_rate
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.maths import clip, follow, settling_rate
-from stream_engine.stage import Stage
-from stream_engine.steps import LEVEL, Steps
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import LEVEL, Steps
 
 MEMORY = 256.0  # steps over which sizes of moves are averaged
 SPACING_MEMORY = 1024.0

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array, kernel
-from stream_engine.maths import clip
-from stream_engine.stage import Stage
-from stream_engine.steps import FEATURE_COUNT, LEVEL, Steps
+from stream_engine.compiled.kernel import Array, kernel
+from stream_engine.compiled.maths import clip
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import FEATURE_COUNT, LEVEL, Steps
 
 WAITING = np.dtype([("price", "f8"), ("head_start", "f4"), ("features", "f4", FEATURE_COUNT)], align=True)
 

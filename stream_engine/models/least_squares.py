@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array, inline
-from stream_engine.maths import dot
+from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.maths import dot
 
 
 class Fit(NamedTuple):

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files import TickReader
-from stream_connectors.outputs import replacing
+from stream_connectors.files.outputs import replacing
+from stream_connectors.files.reader import TickReader
 from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
-from stream_engine.engine import Engine
+from stream_engine.engine.core import Engine
 from stream_engine.evaluation.scorecard import Card
 from stream_engine.progress import progress
+from stream_engine.records.signal_files import Write, signal_file
+from stream_engine.records.signals import SignalBatch, iso_time
 from stream_engine.replay.pipeline import stream
 from stream_engine.replay.slips import point_out_slips
-from stream_engine.signal_files import Write, signal_file
-from stream_engine.signals import SignalBatch, iso_time
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def replay_files(
         with ExitStack() as signals_kept:
             write = signals_kept.enter_context(signal_file(out)) if out else lambda _: None
             if state:
-                from stream_engine.service.folder import warm_start
+                from stream_engine.service.store.folder import warm_start
 
                 engine = state_kept.enter_context(warm_start(state, config))
             else:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from stream_connectors.ticks import TickBatch
-from stream_engine.signals import SignalBatch
+from stream_engine.records.signals import SignalBatch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

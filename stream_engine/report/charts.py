@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array
 from stream_engine.evaluation import tallies as t
 from stream_engine.evaluation.scorecard import reliability
-from stream_engine.kernel import Array
 from stream_engine.report.history import History, Sample
 
 Series = dict[str, Any]

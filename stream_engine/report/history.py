@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_connectors.ticks import TickBatch
-from stream_engine.engine import Engine
-from stream_engine.kernel import Array, Record, inline, kernel
-from stream_engine.signals import SignalBatch
-from stream_engine.stage import Stage
-from stream_engine.steps import Steps, blank_steps
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.engine.core import Engine
+from stream_engine.records.signals import SignalBatch
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import Steps, blank_steps
 
 SPANS = 512
 CLOSE_UP = 160  # steps

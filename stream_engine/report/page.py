@@ -8,9 +8,9 @@ from plotly.offline import get_plotlyjs
 
 from stream_engine.evaluation import wording
 from stream_engine.evaluation.scorecard import Card
+from stream_engine.records.signals import iso_time
 from stream_engine.report import charts
 from stream_engine.report.history import History
-from stream_engine.signals import iso_time
 
 # Plotly takes 5 MB of the 10 that a report may have.
 SECTION_BYTES, OVERVIEW_BYTES = 3_600_000, 900_000

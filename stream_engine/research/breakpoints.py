@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_connectors.errors import InputError
-from stream_engine.kernel import Array, inline, kernel
+from stream_engine.compiled.kernel import Array, inline, kernel
 
 _FEWEST_POINTS = 2  # in a piece
 _CROWDED = 3  # a candidate with fewer points than this on one side drops out

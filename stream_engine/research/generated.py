@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from stream_connectors.errors import InputError
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.section import Section
-from stream_engine.kernel import Array
 
 MAX_TICKS = 50_000_000
 

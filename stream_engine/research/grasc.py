@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.receptors import AlphabetConfig
-from stream_engine.kernel import Array
 from stream_engine.models.receptors.alphabet import Alphabet, blank_alphabet, rules_of
 from stream_engine.models.receptors.windows import scale, scan
 from stream_engine.research.breakpoints import Pieces, fit_windows

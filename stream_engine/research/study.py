@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from scipy.special import bdtrc, betaincinv
 
 from stream_connectors.errors import InputError
-from stream_connectors.frames import frame_batches
+from stream_connectors.files.frames import frame_batches
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.receptors import AlphabetConfig, Length
 from stream_engine.config.section import Section
-from stream_engine.kernel import Array
+from stream_engine.records.steps import LEVEL
 from stream_engine.research.genetic import Choice, Integer, Parameter, Progress, Real, Values, search
 from stream_engine.research.grasc import Fitted, Pipeline
 from stream_engine.research.tracked import tracked_prices
-from stream_engine.steps import LEVEL
 
 FEWEST_WINDOWS = 40
 SIGNIFICANCE = 0.01

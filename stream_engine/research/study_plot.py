@@ -4,7 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from stream_engine.kernel import Array
+from stream_engine.compiled.kernel import Array
 from stream_engine.models.receptors.dtw import shape_in
 from stream_engine.models.receptors.segments import unscaled
 from stream_engine.research.study import Study

@@ -6,10 +6,10 @@ import numpy as np
 
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import TickBatch
+from stream_engine.compiled.kernel import Array
 from stream_engine.config import Config
-from stream_engine.kernel import Array
 from stream_engine.market.bars import NOBODY, Bars
-from stream_engine.steps import STEP
+from stream_engine.records.steps import STEP
 
 
 def tracked_prices(batches: Iterable[TickBatch], bar: str = "tick", only: str | None = None) -> Array:
@@ -18,7 +18,7 @@ def tracked_prices(batches: Iterable[TickBatch], bar: str = "tick", only: str | 
     bars.reserve(1)
     seen: dict[str, None] = {}
     prices = [np.empty(0)]
-    for symbols, ticks in batches:
+    for symbols, ticks, *_ in batches:
         seen |= dict.fromkeys(symbols[index] for index in np.unique(ticks["symbol"]))
         if only is None and len(seen) > 1:
             raise InputError(f"the ticks are of several symbols ({_some(seen)}); choose one with --only")

@@ -12,12 +12,12 @@ import numpy as np
 
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import TickBatch
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
-from stream_engine.engine import Engine
+from stream_engine.engine.core import Engine
 from stream_engine.evaluation.intervals import Average, averages
-from stream_engine.kernel import Array
+from stream_engine.records.steps import LEVEL
 from stream_engine.research.genetic import Choice, Integer, Parameter, Progress, Real, Values, search
-from stream_engine.steps import LEVEL
 
 SPACE: dict[str, Parameter] = {
     "receptors.tolerance": Real(0.5, 4.0, log=True),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_engine.kernel import Array
+from stream_engine.compiled.kernel import Array
 
 _LONGEST_BEAT_NS = 250 * 10**6  # after a longer one the process was held up, and ticks may be waiting
 

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from stream_connectors.broker import Message
 from stream_connectors.errors import quoted
+from stream_connectors.mqtt.broker import Message
 from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
+from stream_engine.compiled.kernel import Array
 from stream_engine.config import Config
 from stream_engine.config.engine import duration_ns
-from stream_engine.kernel import Array
 from stream_engine.service.bar_timer import BarTimer
-from stream_engine.service.folder import StateFolder
 from stream_engine.service.intake import Counters, Intake, Rejection
-from stream_engine.service.journal import Entry
+from stream_engine.service.mqtt.redelivery import Redelivery
 from stream_engine.service.outbox import Outbox
-from stream_engine.service.redelivery import Redelivery
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.stored import to_stored
+from stream_engine.service.store.folder import StateFolder
+from stream_engine.service.store.journal import Entry
+from stream_engine.service.store.stored import to_stored
 
 _MOST_THREADS = 4  # for large batches
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_connectors.broker import Message
-from stream_connectors.payloads import PayloadDecoder
+from stream_connectors.messages.payloads import PayloadDecoder
+from stream_connectors.mqtt.broker import Message
+from stream_connectors.mqtt.topics import filter_pattern
 from stream_connectors.ticks import TickBatch, symbol_name
-from stream_connectors.topics import filter_pattern
 from stream_engine.service.settings import ServiceConfig
 
 _ENGINE_TOPICS = ("engines/+/status", "engines/+/rejected", "engines/+/scores/+", "engines/+/shards/+")

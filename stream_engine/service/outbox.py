@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_connectors.broker import Publication
+from stream_connectors.mqtt.broker import Publication
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import duration_ns
-from stream_engine.kernel import Array
 from stream_engine.service.intake import Counters
-from stream_engine.service.journal import Entry, Journal
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.stored import for_json
+from stream_engine.service.store.journal import Entry, Journal
+from stream_engine.service.store.stored import for_json
 
 ARRAY_SIGNALS = 256  # keeps a message under the 128 KiB that some brokers allow
 

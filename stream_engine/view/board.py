@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 import msgspec
 
-from stream_connectors import mqtt
-from stream_connectors.broker import Broker, BrokerLost, Message
-from stream_connectors.topics import check_filter, filter_pattern, topic_level
-from stream_engine.messages import Score, Status
-from stream_engine.signals import Signal
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker, BrokerLost, Message
+from stream_connectors.mqtt.topics import check_filter, filter_pattern, topic_level
+from stream_engine.records.signals import Signal
+from stream_engine.service.health.messages import Score, Status
 
 PRICES_KEPT = 240
 MOST_SYMBOLS = 100_000

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_engine.evaluation.wording import ABSENT, percent, printable
-from stream_engine.messages import Status
+from stream_engine.service.health.messages import Status
 from stream_engine.view.board import Board, Track
 
 FRAME_SECONDS = 0.25

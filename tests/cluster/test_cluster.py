@@ -11,8 +11,8 @@ from stream_connectors.errors import InputError
 from stream_engine import Config, Engine
 from stream_engine.cluster import connecting, layout
 from stream_engine.cluster.status import combined
-from stream_engine.service.folder import warm_start
 from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.store.folder import warm_start
 from tests.brokers import mosquitto_program
 from tests.support import require, run_command
 

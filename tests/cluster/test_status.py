@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from stream_connectors import mqtt
-from stream_connectors.broker import Broker, BrokerRefused
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker, BrokerRefused
 from stream_engine.cluster.status import announce
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import Mosquitto, mosquitto_program

@@ -9,9 +9,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from stream_connectors.broker import Broker, Publication
-from stream_connectors.embedded import embedded_broker
-from stream_engine.messages import schemas
+from stream_connectors.mqtt.broker import Broker, Publication
+from stream_connectors.mqtt.embedded import embedded_broker
+from stream_engine.service.health.messages import schemas
 from tests.brokers import wait_for
 from tests.live import Listener, Serving, publish
 

@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from stream_connectors.errors import InputError
-from stream_engine import Config, Engine, snapshot
+from stream_engine import Config, Engine
 from stream_engine.config import load_config
-from stream_engine.snapshot import DamagedState, Snapshot
+from stream_engine.engine import snapshot
+from stream_engine.engine.snapshot import DamagedState, Snapshot
 from tests.series import market
 
 

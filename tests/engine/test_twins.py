@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_connectors.frames import frame_batches
+from stream_connectors.files.frames import frame_batches
 from stream_engine import Engine
 from stream_engine.decision import evidence, magnitude, mixer
 from stream_engine.market.features import FEATURE_NAMES, Features
 from stream_engine.market.outcomes import Outcomes
-from stream_engine.steps import NO_SKILL, OPINIONS, WARMING_UP, blank_steps, outcome_weight
+from stream_engine.records.steps import NO_SKILL, OPINIONS, WARMING_UP, blank_steps, outcome_weight
 from tests.series import autocorrelated, market, walk
 
 HORIZON = 3

@@ -2,7 +2,7 @@
 
 import json
 
-from stream_connectors.broker import Message
+from stream_connectors.mqtt.broker import Message
 from tests.live import START_NS
 
 NOW = START_NS + 3600 * 10**9

@@ -7,9 +7,10 @@ from collections import deque
 
 import pytest
 
-from stream_engine.service import folder, journal, redelivery
-from stream_engine.service.checkpoints import Checkpoints
-from stream_engine.service.record import open_record
+from stream_engine.service.mqtt import redelivery
+from stream_engine.service.store import folder, journal
+from stream_engine.service.store.checkpoints import Checkpoints
+from stream_engine.service.store.record import open_record
 from tests.live import tick_messages, unbroken_signals
 from tests.service.driving import NOW, by_name, deliveries, learn, send_all
 

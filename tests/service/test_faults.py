@@ -11,9 +11,9 @@ import pytest
 
 from scripts.kill_test import survive
 from scripts.soak_test import soak
-from stream_connectors import mqtt
-from stream_connectors.broker import BrokerRefused
-from stream_engine.service import inbox, link
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import BrokerRefused
+from stream_engine.service.mqtt import inbox, link
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Running, Serving, publish, tick_messages, unbroken_signals
 from tests.service.scripted_broker import ScriptedBroker, delivery

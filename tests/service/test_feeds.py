@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from stream_connectors.broker import Message, Publication
 from stream_connectors.errors import InputError
-from stream_connectors.topics import filter_pattern
+from stream_connectors.mqtt.broker import Message, Publication
+from stream_connectors.mqtt.topics import filter_pattern
 from stream_engine.config import Config
-from stream_engine.service.monitor import Monitor
+from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.settings import ServiceConfig
 from tests.live import BROKEN_PAYLOADS, START_NS, tick_messages, unbroken_signals
 from tests.service.driving import NOW, by_name, deliveries, learn, send_all

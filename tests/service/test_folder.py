@@ -13,14 +13,14 @@ import pytest
 from typer.testing import CliRunner
 
 from stream_connectors import read_ticks
-from stream_connectors.broker import Message
 from stream_connectors.errors import InputError
+from stream_connectors.mqtt.broker import Message
 from stream_engine import Engine
 from stream_engine.cli import app
 from stream_engine.config import Config
-from stream_engine.service.folder import StateFolder, warm_start
-from stream_engine.service.journal import Unwritable
-from stream_engine.service.record import open_record
+from stream_engine.service.store.folder import StateFolder, warm_start
+from stream_engine.service.store.journal import Unwritable
+from stream_engine.service.store.record import open_record
 from tests.live import tick_messages, unbroken_signals
 from tests.service.driving import NOW, by_name, deliveries, learn, send_all
 

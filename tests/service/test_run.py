@@ -11,11 +11,11 @@ import random
 import aiomqtt
 import pytest
 
-from stream_connectors.broker import Publication
-from stream_connectors.embedded import embedded_broker
 from stream_connectors.errors import InputError
+from stream_connectors.mqtt.broker import Publication
+from stream_connectors.mqtt.embedded import embedded_broker
 from stream_engine.config import Config
-from stream_engine.service.record import open_record
+from stream_engine.service.store.record import open_record
 from tests.brokers import free_port, wait_for
 from tests.live import (
     BROKEN_PAYLOADS,

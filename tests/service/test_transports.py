@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import trustme
 
-from stream_connectors.broker import PASSWORD_VARIABLE, BrokerRefused
+from stream_connectors.mqtt.broker import PASSWORD_VARIABLE, BrokerRefused
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Serving, publish, tick_messages, unbroken_signals

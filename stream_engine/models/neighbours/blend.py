@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array, inline
-from stream_engine.maths import clip
+from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.maths import clip
 
 # MIRRORED expects a window's mirror image to have the opposite outcome, as momentum and reversal do.
 # ALIKE expects the same outcome, as a drift does, or a rule about the sizes of returns.

@@ -7,7 +7,7 @@ inner loop runs across windows and vectorises. The live model calls these on sma
 
 import math
 
-from stream_engine.kernel import Array, inline
+from stream_engine.compiled.kernel import Array, inline
 
 
 @inline

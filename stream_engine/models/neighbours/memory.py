@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline
 from stream_engine.config.neighbours import NeighbourConfig
-from stream_engine.kernel import Array, inline
 from stream_engine.models.neighbours.blend import (
     ALIKE,
     MIRRORED,

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline, kernel
 from stream_engine.config.engine import Config
-from stream_engine.kernel import Array, inline, kernel
 from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
 from stream_engine.models.neighbours.selectors import CORRELATION, LEVEL_GRADE, UNCORRELATED, grade
-from stream_engine.signals import iso_time
-from stream_engine.stage import Stage
-from stream_engine.steps import Steps
+from stream_engine.records.signals import iso_time
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import Steps
 
 MATCHES_SHOWN = 10
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline
 from stream_engine.config.neighbours import NeighbourConfig
-from stream_engine.kernel import Array, inline
 from stream_engine.models.neighbours.distances import add_cell_gap, add_moments, add_squared_gap, correlate
 
 SELECTORS = ("histogram", "kernel", "nearest", "correlation")

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stream_connectors.errors import InputError
+from stream_engine.compiled.kernel import Array, kernel
 from stream_engine.config.neighbours import Selector
-from stream_engine.kernel import Array, kernel
 from stream_engine.models.neighbours.distances import add_cell_gap, add_moments, add_squared_gap, correlate
 
 _PARAMETERS = {"histogram": "edges", "kernel": "radius", "nearest": "k", "correlation": "rho"}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.maths import copy_into, dot, sigmoid
 from stream_engine.config.network import NetworkConfig
-from stream_engine.kernel import Array, inline
-from stream_engine.maths import copy_into, dot, sigmoid
 from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, observe, remove
 from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for, square_distances
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import kernel
+from stream_engine.compiled.maths import sigmoid
 from stream_engine.config.engine import Config
-from stream_engine.kernel import kernel
 from stream_engine.market.features import FEATURE_NAMES
-from stream_engine.maths import sigmoid
 from stream_engine.models.network.learning import (
     NetworkSettings,
     NetworkState,
@@ -16,8 +16,8 @@ from stream_engine.models.network.learning import (
     network_settings,
     output,
 )
-from stream_engine.stage import Stage
-from stream_engine.steps import FEATURE_COUNT, Steps, outcome_weight
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import FEATURE_COUNT, Steps, outcome_weight
 
 DIMENSIONS = 2  # the nodes see only the last two returns: Gaussians blur in many dimensions
 CARRY = 1.25  # some of an edge outlasts the shorter horizon

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_engine.kernel import Array, inline
+from stream_engine.compiled.kernel import Array, inline
 
 FAR = 16.0  # squared widths from its centre beyond which a node is silent
 

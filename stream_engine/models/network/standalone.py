@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from stream_connectors.errors import InputError
+from stream_engine.compiled.kernel import Array, bind, inline, kernel
 from stream_engine.config.network import NetworkConfig
-from stream_engine.kernel import Array, bind, inline, kernel
 from stream_engine.models.network.learning import (
     NetworkSettings,
     NetworkState,

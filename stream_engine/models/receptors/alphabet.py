@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline
 from stream_engine.config.receptors import AlphabetConfig
-from stream_engine.kernel import Array, inline
 from stream_engine.models.receptors.dtw import FAR, UNIT, blank_bank, blank_table, put, read_distances, warp
 
 _MODULUS = 2**31 - 1  # of Lehmer's random number generator

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, inline
 from stream_engine.config.receptors import MAX_LENGTH
-from stream_engine.kernel import Array, inline
 from stream_engine.models.receptors.segments import LEVELS
 
 _EVERY_LENGTH = math.lcm(*range(1, MAX_LENGTH + 1))

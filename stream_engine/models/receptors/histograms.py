@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.kernel import Array, inline
+from stream_engine.compiled.kernel import Array, inline
 
 _MAX_COUNT = 255
 _GRADES = 256  # of similarity

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config import Config
-from stream_engine.kernel import Array, Record, inline, kernel
 from stream_engine.models.receptors.alphabet import (
     Alphabet,
     Rules,
@@ -21,8 +21,8 @@ from stream_engine.models.receptors.alphabet import (
 from stream_engine.models.receptors.dtw import shape_in
 from stream_engine.models.receptors.histograms import Memory, blank_memory, inverse_norm, store, vote
 from stream_engine.models.receptors.segments import SEGMENTER, close, extend, tolerance_for, unscaled
-from stream_engine.stage import Stage
-from stream_engine.steps import Steps
+from stream_engine.records.stage import Stage
+from stream_engine.records.steps import Steps
 
 # The window slides a part at a time, and a histogram is stored each time it does.
 _PARTS = 4

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stream_engine.kernel import Array, Record, inline
-from stream_engine.maths import follow, settling_rate
+from stream_engine.compiled.kernel import Array, Record, inline
+from stream_engine.compiled.maths import follow, settling_rate
 
 LEVELS = 256  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
 MAX_DURATION = 255

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_engine.kernel import Array, kernel
+from stream_engine.compiled.kernel import Array, kernel
 from stream_engine.models.receptors.alphabet import Alphabet, Rules, bury, learn, match, push
 from stream_engine.models.receptors.segments import close, extend, scaled
 

@@ -1,0 +1,1 @@
+"""Files and tables into batches of ticks, and back."""

@@ -1,0 +1,1 @@
+"""What a field means, whichever source it comes from."""

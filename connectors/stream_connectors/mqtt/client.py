@@ -1,0 +1,221 @@
+"""One connection to an MQTT broker. No other file knows the client library, mqttium.
+
+A connection is never revived: when it is lost its methods raise `BrokerLost`, and the caller makes another.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import ssl
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+
+import mqttium
+from mqttium.api import AsyncClient, Properties, PublishMessage, PublishReceipt
+from mqttium.api import Message as Delivery
+
+from stream_connectors.mqtt.broker import (
+    PASSWORD_VARIABLE,
+    Broker,
+    BrokerLost,
+    BrokerRefused,
+    Message,
+    Publication,
+)
+
+WINDOW = 20_000  # unacknowledged messages that an MQTT 5 broker is asked to stay within
+SESSION_SECONDS = 7 * 86400
+
+Receipts = list[PublishReceipt]
+
+_PROTOCOLS = {"3.1.1": mqttium.MQTTProtocolVersion.MQTTv311, "5": mqttium.MQTTProtocolVersion.MQTTv5}
+_LARGEST_PACKET = 268_435_455  # with less, one oversized message would stall the session for good
+_NOT_LET_IN = {0x04, 0x05, 0x86, 0x87, 0x8A, 0x8C}
+_OVER_QUOTA = 0x97
+_TAKEN_OVER = 0x8E
+_HUNG_UP = (mqttium.NotConnectedError, ConnectionResetError, BrokenPipeError)
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    broker: Broker, *, session: str | None = None, will: Publication | None = None
+) -> AsyncIterator["Connection"]:
+    """Connects, and disconnects on leaving.
+
+    With `session`, a client id, the broker keeps messages for us while we are away, and each message
+    received must be acknowledged.
+    """
+    for version in broker.versions:
+        connection = Connection(broker, version, session, will)
+        try:
+            await connection.open()
+            break
+        except BrokerLost as error:
+            # Older brokers meet MQTT 5 with a refusal, by hanging up, or with silence.
+            if version == broker.versions[-1] or isinstance(error.__cause__, mqttium.ConnectError):
+                raise
+    try:
+        yield connection
+    finally:
+        await connection.close()
+
+
+class Connection:
+    def __init__(self, broker: Broker, version: str, session: str | None, will: Publication | None) -> None:
+        self.broker, self.version = broker, version
+        self.resumed = False  # whether the broker still had our session
+        self._durable, self._let_in = session is not None, False
+        self._unacknowledged: deque[Delivery] = deque()
+        self._packet_ids: set[int] = set()
+        self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
+        username, password = broker.credentials()
+        lasting = self._durable and version == "5"
+        self._client = AsyncClient(
+            session or f"stream-engine-{secrets.token_hex(4)}",
+            protocol=_PROTOCOLS[version],
+            clean_start=not self._durable,
+            connect_properties=Properties({"session_expiry_interval": SESSION_SECONDS}) if lasting else None,
+            keepalive=15,
+            username=username,
+            password=password,
+            will=PublishMessage(will.topic, will.payload, will.qos, will.retain) if will else None,
+            manual_ack=self._durable,
+            maximum_packet_size=_LARGEST_PACKET,
+            max_inbound_inflight=WINDOW if lasting else 65_535,
+            max_iterator_messages=1024,
+            max_iterator_bytes=_LARGEST_PACKET,
+            max_unacknowledged_messages=2048,
+            connect_timeout=5,
+        )
+        self._client.on_disconnect = self._on_disconnect
+
+    async def open(self) -> None:
+        broker, client = self.broker, self._client
+        with self._plain_errors():
+            if broker.websocket_url:
+                answer = await client.connect_ws(broker.websocket_url, ssl=broker.tls())
+            else:
+                answer = await client.connect(broker.host, broker.port, ssl=broker.tls())
+        self._let_in, self.resumed = True, answer.session_present
+        # Mosquitto 2.0.11 overruns the window that it is given. mqttium would hang up each time, and has
+        # no public way to ask for one limit and put up with another.
+        client._engine.inbound._receive_maximum = 65_535
+
+    async def close(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.5):
+                await self._client.disconnect()
+
+    async def subscribe(self, filters: Sequence[str], qos: int = 1) -> int:
+        """Gives the lowest QoS granted. A resumed session must be reading `messages` meanwhile."""
+        try:
+            with self._plain_errors():
+                return min((await self._client.subscribe(filters, qos=qos)).reason_codes)
+        except BrokerLost as error:
+            if not isinstance(error.__cause__, mqttium.SubscribeError):
+                raise
+            codes = error.__cause__.result.reason_codes
+            refused = next(name for name, code in zip(filters, codes, strict=True) if code >= 0x80)
+            raise BrokerRefused(
+                f"{self.broker} refused the subscription to {refused!r}; allow it in the broker's access list"
+            ) from None
+
+    async def unsubscribe(self, filters: Sequence[str]) -> None:
+        with self._plain_errors():
+            await self._client.unsubscribe(filters)
+
+    async def messages(self) -> AsyncIterator[Message]:
+        """What arrives, until the connection is lost. While this is not read, nor is the socket."""
+        async for delivery in self._client.messages():
+            packet_id = delivery.mid or 0
+            if packet_id and self._durable:
+                if packet_id in self._packet_ids:  # mqttium hands over the earlier message in its place
+                    raise BrokerRefused(
+                        f"{self.broker} reused the id of a message still in flight, so the stream cannot be "
+                        "trusted; nothing false was learned. Mosquitto 2.0.11 does this when its queue "
+                        "overflows: upgrade it, or keep the backlog under 60,000 messages"
+                    )
+                self._packet_ids.add(packet_id)
+                self._unacknowledged.append(delivery)
+            yield Message(
+                delivery.topic, delivery.payload, time.time_ns(), packet_id, delivery.dup, delivery.retain
+            )
+        await asyncio.wait([self._ended], timeout=0.5)
+        raise self._explain(self._ended.result() if self._ended.done() else None)
+
+    @property
+    def overrun(self) -> bool:
+        """Whether the broker has sent more unacknowledged messages than it was asked to."""
+        return self.version == "5" and len(self._unacknowledged) > WINDOW
+
+    async def acknowledge(self, count: int) -> None:
+        """Acknowledges the oldest `count` messages that have a packet id."""
+        with self._plain_errors():
+            for _ in range(count):
+                delivery = self._unacknowledged.popleft()
+                self._packet_ids.discard(delivery.mid)
+                await self._client.ack(delivery)
+
+    async def publish(self, publications: Iterable[Publication]) -> Receipts:
+        """Queues messages in order, waiting while the queue is full. `confirm` takes the receipts."""
+        client, receipts = self._client, []
+        with self._plain_errors():
+            for topic, payload, qos, retain in publications:
+                try:
+                    receipts.append(client.publish_nowait(topic, payload, qos=qos, retain=retain))
+                except mqttium.FlowControlError:
+                    receipts.append(await client.publish(topic, payload, qos=qos, retain=retain))
+        return receipts
+
+    async def confirm(self, receipts: Receipts) -> None:
+        """Waits until the broker has taken each of those messages."""
+        with self._plain_errors():
+            for receipt in reversed(receipts):  # the last is confirmed last, so there is one wait
+                await receipt.wait()
+
+    def _on_disconnect(self, cause: BaseException | None) -> None:
+        if not self._ended.done():
+            self._ended.set_result(cause)
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (mqttium.MQTTError, OSError) as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: BaseException | None) -> Exception:
+        broker, code = self.broker, getattr(error, "reason_code", None)
+        cause = error.__cause__ if isinstance(error, mqttium.ConnectError) else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return BrokerRefused(
+                f"the certificate of {broker} cannot be trusted: {cause.verify_message}; "
+                "check the host's name, and give a private authority's certificate with --ca-file"
+            )
+        if isinstance(cause, ssl.SSLError) and "ALERT" in str(cause.reason):
+            return BrokerRefused(
+                f"{broker} refused the TLS handshake ({cause.reason}); check --cert-file and --key-file"
+            )
+        if isinstance(error, mqttium.ConnectRefusedError) and code in _NOT_LET_IN:
+            return BrokerRefused(
+                f"{broker} refused the credentials: not authorised; check --username and {PASSWORD_VARIABLE}"
+            )
+        if isinstance(error, mqttium.PublishRejectedError) and code != _OVER_QUOTA:
+            return BrokerRefused(
+                f"{broker} refused a message that we published (reason {code:#x}); "
+                "allow the topic in the broker's access list"
+            )
+        if isinstance(error, mqttium.PacketTooLargeError):
+            return BrokerRefused(f"a message is too large for {broker}: {error}; raise the broker's limit")
+        if isinstance(error, mqttium.BrokerDisconnectError) and code == _TAKEN_OVER:
+            return BrokerLost("another client took our session; is a copy of the state folder in use?")
+        if isinstance(cause, ConnectionRefusedError):
+            return BrokerLost("nothing is listening there")
+        if isinstance(cause, _HUNG_UP) or str(cause or "") in ("", "Connection closed"):
+            # Under TLS 1.3 a broker's objection follows the handshake, and is often lost as it hangs up.
+            doubt = broker.encrypted and not self._let_in
+            return BrokerLost(
+                "the connection was closed" + " at once; it may want another --cert-file" * doubt
+            )
+        return BrokerLost(str(cause))

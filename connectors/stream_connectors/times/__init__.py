@@ -1,0 +1,1 @@
+"""Times in every form, as nanoseconds since the epoch."""

@@ -1,0 +1,1 @@
+"""How kernels are compiled and called, and the formulas that they share."""

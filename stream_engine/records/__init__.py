@@ -1,0 +1,1 @@
+"""Steps, lessons and signals."""

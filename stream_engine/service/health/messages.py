@@ -1,0 +1,86 @@
+"""What travels on the engine's topics besides signals, as types, and the JSON Schema of each message."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from stream_connectors.ticks import MAX_SYMBOL_LENGTH
+from stream_engine.records.signals import Signal
+from stream_engine.service.health.monitor import Health
+from stream_engine.service.intake import Counters
+
+Amount = Annotated[float, Meta(ge=0)] | str | None
+Interval = tuple[float, float] | None
+
+
+class Tick(Struct):
+    """A trade, a quote or both: it needs a positive price, bid or ask. Numbers may be strings."""
+
+    symbol: Annotated[str, Meta(max_length=MAX_SYMBOL_LENGTH)] | None = None
+    ts: Annotated[float | str | None, Meta(description="ISO 8601, or epoch s, ms, µs or ns.")] = None
+    price: Amount = None
+    size: Amount = None
+    side: Annotated[Literal["buy", "sell"] | None, Meta(description="The taker's.")] = None
+    bid: Amount = None
+    ask: Amount = None
+    bid_size: Amount = None
+    ask_size: Amount = None
+    id: int | str | None = None
+
+
+class Status(Struct):
+    """An engine's state. Its last word, `offline`, has only state and health."""
+
+    state: Literal["online", "offline"]
+    health: Health | None = None
+    name: str = ""
+    bar: str = ""
+    horizon: int = 0
+    symbols: int = 0
+    uptime_seconds: float = 0.0
+    tick_rate: float = 0.0
+    lag_seconds: Annotated[float | None, Meta(description="The latest tick's age when learned.")] = None
+    silent_seconds: float | None = None
+    unconfirmed: int = 0
+    shards: Annotated[int | None, Meta(description="Only on a cluster, like shards_online.")] = None
+    shards_online: int | None = None
+
+
+class Score(Struct):
+    """The main figures of a symbol's running scorecard. Its other fields are those of `replay --json`."""
+
+    symbol: str
+    verdict: str
+    summary: str
+    steps: int
+    calls: int
+    skill: float | None
+    skill_interval: Interval
+    hit_rate: float | None
+    hit_rate_interval: Interval
+    coverage: float | None
+    net_bps: float | None
+
+
+class Rejected(Struct):
+    """A bad message: its topic, how its payload starts, and what is wrong with it."""
+
+    topic: str | None
+    start: str | None
+    fault: str
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """For each kind of topic, the schema of a whole payload."""
+    counters = [(name, int, 0) for name in Counters.__annotations__]
+    status = msgspec.defstruct("Status", counters, bases=(Status,), namespace={"__doc__": Status.__doc__})
+    payloads = {
+        "tick": Tick | list[Tick] | Annotated[float, Meta(gt=0, description="A price.")],
+        "signal": Signal | list[Signal],
+        "status": status,
+        "score": Score,
+        "rejected": Rejected,
+    }
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {name: dialect | msgspec.json.schema(payload) for name, payload in payloads.items()}

@@ -1,0 +1,1 @@
+"""The service's connection to a broker."""

@@ -1,0 +1,161 @@
+"""The live engine: keeps a connection to the broker, and the state folder in order."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import BrokerLost, BrokerRefused
+from stream_engine.config import Config
+from stream_engine.service.core import Core
+from stream_engine.service.health.monitor import Monitor
+from stream_engine.service.mqtt.hummingbot import Hummingbot
+from stream_engine.service.mqtt.link import BEAT_SECONDS, Link
+from stream_engine.service.mqtt.outputs import Output
+from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.store.journal import Unwritable
+
+log = logging.getLogger(__name__)
+
+_LONGEST_RETRY_SECONDS = 2.0
+_REMINDER_SECONDS = 60.0
+_DISCONNECT_SECONDS = 2.5
+_EXIT_SECONDS = 3.5
+
+
+class Service:
+    """Making one opens the state folder and compiles the kernels. Then `await run()`, once."""
+
+    def __init__(
+        self,
+        settings: ServiceConfig,
+        config: Config,
+        fields: Mapping[str, Any] | None = None,
+        outputs: Sequence[Output] = (),
+    ) -> None:
+        self.settings, self._outputs = settings, list(outputs)
+        if settings.hummingbot:
+            self._outputs.append(Hummingbot(settings.hummingbot, settings.hummingbot_topic, settings.max_age))
+        self._broker = settings.endpoint()
+        self.core = Core(settings, config, fields)
+        self.engine, self._session = self.core.engine, self.core.folder.session(settings.name)
+        self.monitor = Monitor(settings, self.core)
+        self.ready = asyncio.Event()  # set once the engine has first subscribed
+        self._stopping = asyncio.Event()
+        self._writer: threading.Thread | None = None
+        self._complaint, self._complained_at = "", 0.0
+
+    def stop(self) -> None:
+        """Makes `run` end within five seconds. Call it on the event loop."""
+        self._stopping.set()
+
+    async def run(self) -> None:
+        """Raises `InputError` for what only a person can mend, such as refused credentials."""
+        with contextlib.closing(self.core.folder), self._metrics():
+            tasks = [asyncio.create_task(job) for job in (self._stay_connected(), self._keep_house())]
+            stopped = asyncio.create_task(self._stopping.wait())
+            try:
+                await asyncio.wait([*tasks, stopped], return_when=asyncio.FIRST_COMPLETED)
+                deadline = time.monotonic() + _EXIT_SECONDS
+                if self.monitor.connected:
+                    await asyncio.wait(
+                        tasks, timeout=_DISCONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    )
+            finally:
+                for task in (*tasks, stopped):
+                    task.cancel()
+                outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+            for outcome in outcomes:
+                if isinstance(outcome, Exception):
+                    raise outcome
+            await self._save(deadline)
+
+    async def _stay_connected(self) -> None:
+        pause, will = 0.0, self.monitor.offline_message(qos=1)
+        while not self._stopping.is_set():
+            began, let_in = time.monotonic(), False
+            try:
+                async with mqtt.connect(self._broker, session=self._session, will=will) as connection:
+                    let_in = True
+                    await self._serve(connection)
+            except (BrokerLost, BrokerRefused) as error:
+                # A broker that once let us in may be shutting us out only while it is being reconfigured.
+                if isinstance(error, BrokerRefused) and (let_in or not self.ready.is_set()):
+                    raise
+                self.core.counters.disconnects += let_in
+                self._complain(f"no connection to {self._broker}: {error}; trying again")
+                worked = time.monotonic() - began > _LONGEST_RETRY_SECONDS
+                pause = 0.05 if worked else min(2 * pause + 0.05, _LONGEST_RETRY_SECONDS)
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    async def _serve(self, connection: mqtt.Connection) -> None:
+        link = Link(connection, self.settings, self.core, self.monitor, self._outputs)
+        try:
+            await link.run(lambda: self._on_ready(connection.version), self._stopping)
+        finally:
+            with contextlib.suppress(BrokerLost, TimeoutError):  # a polite disconnection voids the will
+                async with asyncio.timeout(0.3):
+                    await connection.publish([self.monitor.offline_message(qos=0)])
+
+    def _on_ready(self, version: str) -> None:
+        settings, self._complaint = self.settings, ""
+        log.info(
+            "online at %s (MQTT %s): ticks from %s, signals to %s, state in %s",
+            *(self._broker, version, settings.ticks_topic, settings.signals_topic, settings.state),
+        )
+        self.ready.set()
+
+    def _complain(self, complaint: str) -> None:
+        now = time.monotonic()
+        if complaint != self._complaint or now - self._complained_at > _REMINDER_SECONDS:
+            log.warning("%s", complaint)
+            self._complaint, self._complained_at = complaint, now
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            with contextlib.suppress(Unwritable):  # the next commit will say so
+                self.core.tidy()
+            if self.core.folder.checkpoint_due and not self._writing:
+                self._start_checkpoint()
+
+    async def _save(self, deadline: float) -> None:
+        """A last checkpoint only makes the next start quicker, so it is not waited for past the deadline."""
+        with contextlib.suppress(Unwritable):
+            self.core.tidy()
+        await self._until_written(deadline)
+        if self.core.folder.has_news and time.monotonic() < deadline:
+            self._start_checkpoint()
+            await self._until_written(deadline)
+
+    @property
+    def _writing(self) -> bool:
+        return self._writer is not None and self._writer.is_alive()
+
+    async def _until_written(self, deadline: float) -> None:
+        if self._writer:
+            await asyncio.to_thread(self._writer.join, deadline - time.monotonic())
+
+    def _start_checkpoint(self) -> None:
+        if write := self.core.begin_checkpoint():
+            self._writer = threading.Thread(target=_try_to, args=[write], name="checkpoint", daemon=True)
+            self._writer.start()
+
+    def _metrics(self) -> contextlib.AbstractContextManager[None]:
+        if self.settings.metrics_port is None:
+            return contextlib.nullcontext()
+        from stream_engine.service.health.metrics import serve_metrics
+
+        return serve_metrics(self.settings.metrics_host, self.settings.metrics_port, self.monitor.status)
+
+
+def _try_to(write: Callable[[], None]) -> None:
+    try:
+        write()
+    except Unwritable as error:
+        log.error("%s; the journal still holds everything, and grows until a checkpoint is written", error)

@@ -1,0 +1,94 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_connectors import read_ticks
+from stream_connectors.files import ordering
+from stream_connectors.files.frames import frame_batches
+from stream_connectors.files.reader import TickReader
+from stream_connectors.ticks import TickBatch, blank_ticks
+
+
+def listed(batches):
+    return [
+        (symbols[index], ts, price)
+        for symbols, rows, *_ in batches
+        for index, ts, price in rows[["symbol", "ts", "price"]].tolist()
+    ]
+
+
+def stream(symbol, times, size):
+    rows = blank_ticks(len(times))
+    rows["ts"], rows["price"] = times, np.arange(len(times))
+    return (TickBatch([symbol], rows[start : start + size].copy()) for start in range(0, len(rows), size))
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=20), min_size=2, max_size=4), st.integers(1, 7))
+def test_merging_is_a_stable_sort_that_keeps_late_ticks_in_place(files, size):
+    keyed = [
+        (max(times[: row + 1]), (str(file), ts, row))
+        for file, times in enumerate(files)
+        for row, ts in enumerate(times)
+    ]
+    streams = [stream(str(file), times, size) for file, times in enumerate(files)]
+    assert listed(ordering.merged(streams)) == [tick for _, tick in sorted(keyed, key=lambda pair: pair[0])]
+
+
+def test_files_of_any_kind_merge_by_time_and_progress_runs_to_one(save, small_blocks):
+    one = save("ts,price\n" + "".join(f"{ts},1\n" for ts in range(0, 6000, 2)), "A.csv")
+    other = save("".join(f'{{"ts":{ts},"price":2}}\n' for ts in range(5999, 0, -2)), "B.jsonl")
+    reader = TickReader([one, other])
+    batches, progress = zip(*((batch, reader.progress) for batch in reader), strict=True)
+    assert listed(batches) == [("AB"[ts % 2], ts * 10**9, 1 + ts % 2) for ts in range(6000)]
+    assert list(progress) == sorted(progress)
+    assert progress[0] < 0.5 and reader.progress == 1
+
+
+def test_a_long_file_is_turned_round_with_its_equal_times(read, small_blocks, monkeypatch):
+    monkeypatch.setattr(ordering, "BATCH_ROWS", 100)
+    ticks = read(
+        "ts,symbol,price\n" + "".join(f"{row // 3},S{row % 7},{row}\n" for row in range(3000, 0, -1))
+    )
+    assert ticks.price.tolist() == list(range(1, 3001))
+    assert ticks.symbol.tolist() == [f"S{row % 7}" for row in range(1, 3001)]
+
+
+def test_newest_first_shows_even_after_a_long_run_of_equal_times(read, small_blocks):
+    ticks = read("ts,price\n" + "".join(f"{row // 1000},{row}\n" for row in range(4999, 0, -1)))
+    assert ticks.price.tolist() == list(range(1, 5000))
+
+
+def test_late_ticks_and_independent_clocks_keep_their_order(read):
+    assert read("ts,price\n5,1\n4,2\n6,3\n3,4\n7,5\n").price.tolist() == [1, 2, 3, 4, 5]
+    assert read("ts,symbol,price\n9,A,1\n8,B,2\n7,C,3\n6,D,4\n").price.tolist() == [1, 2, 3, 4]
+
+
+def test_blocks_of_symbols_are_interleaved_on_request_and_nothing_else_is():
+    blocks = pd.DataFrame({"ts": [1, 3, 5, 2, 3, 4], "symbol": list("AAABBB"), "price": range(1, 7)})
+    assert [price for *_, price in listed(frame_batches(blocks))] == [1, 2, 3, 4, 5, 6]
+    assert [price for *_, price in listed(frame_batches(blocks, interleave=True))] == [1, 4, 2, 5, 6, 3]
+    mixed = blocks.assign(symbol=list("AABBBA"))
+    assert listed(frame_batches(mixed, interleave=True)) == listed(frame_batches(mixed))
+
+
+def test_a_recorded_message_without_a_time_takes_its_neighbours(save):
+    ticks = read_ticks(save('4.5\n{"ts":7,"price":5}\n{"price":6}\n{"ts":9,"price":7}\n', "A.jsonl"))
+    assert (ticks.ts.astype("int64") // 10**9).tolist() == [7, 7, 7, 9]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_memory_does_not_grow_with_the_file(save, monkeypatch, step):
+    monkeypatch.setattr("stream_connectors.files.reader._BLOCK_BYTES", 2**17)
+    monkeypatch.setattr("stream_connectors.files.threads._THREADS", 2)
+    monkeypatch.setattr(ordering, "BATCH_ROWS", 8192)
+    path = save("ts,price\n" + "".join(f"{1700000000 + step * row},5\n" for row in range(400_000)))
+    tracemalloc.start()
+    try:
+        size = sum(batch.rows.nbytes for batch in TickReader(path))
+        assert tracemalloc.get_traced_memory()[1] < size / 3
+    finally:
+        tracemalloc.stop()

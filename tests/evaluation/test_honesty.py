@@ -1,0 +1,123 @@
+"""Verdicts and intervals, on forecasts whose true worth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stream_engine import Engine
+from stream_engine.evaluation import tallies
+from stream_engine.evaluation.intervals import Average
+from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE
+from tests.evaluation.steps import advance, keeper, make_steps, persistent, prices, score
+
+
+def guesses(random, count, boldness, spread=0.0):
+    """A heavy-tailed random walk, with guesses that drift slowly and are called in bursts."""
+    returns = random.standard_t(3, count) * np.exp(persistent(random, count, 0.95) / 2)
+    hunch = persistent(random, count, 0.97)
+    direction = np.sign(hunch) * (persistent(random, count, 0.98) > 0.3)
+    return make_steps(prices(returns), 0.5 + boldness * np.sign(hunch), direction, spread)
+
+
+def trending(count=20_000, spread=np.nan):
+    returns = persistent(np.random.default_rng(1), count, 0.8)
+    return make_steps(prices(returns), 0.5 + 0.25 * np.tanh(returns), np.sign(returns), spread)
+
+
+@pytest.mark.parametrize("horizon", [1, 10, 100])
+def test_guesses_get_no_verdict_however_often_they_are_looked_at(horizon):
+    """The guesses are so timid that being wrong costs almost nothing: the hardest case."""
+    random = np.random.default_rng(horizon)
+    fooled = 0
+    for _ in range(80):
+        steps, scorekeeper = guesses(random, 8_000, 1e-4), keeper(horizon=horizon)
+        looks = np.unique(np.geomspace(20, 8_000, 50).astype(int))
+        cards = map(lambda *ends: advance(scorekeeper, steps, slice(*ends)), [0, *looks], looks)
+        fooled += any(card["verdict"] != NO_EDGE or "beat a coin," in card["summary"] for card in cards)
+    assert fooled <= 1
+
+
+@pytest.mark.parametrize("horizon", [1, 50])
+def test_intervals_hold_the_truth_despite_overlap_and_bursts(horizon):
+    random = np.random.default_rng(horizon)
+    cards = [score(guesses(random, 6_000, 0.1), horizon=horizon) for _ in range(200)]
+    for name, truth in {"skill": -0.04, "hit_rate": 0.5, "gross_bps": 0}.items():
+        held = np.mean([low <= truth <= high for low, high in (card[f"{name}_interval"] for card in cards)])
+        assert 0.91 <= held < 1, name
+
+
+@pytest.mark.parametrize(("freedom", "quantile"), [(4, 2.776), (9, 2.262), (120, 1.980)])
+def test_few_blocks_widen_an_interval_as_student_says(freedom, quantile):
+    assert Average(0, 1, 1000, freedom + 1).interval() == pytest.approx([-quantile, quantile], rel=0.01)
+
+
+def test_one_lucky_burst_of_calls_is_no_edge():
+    steps = trending()
+    steps.rows["direction"][:10_000] = steps.rows["direction"][10_400:] = 0
+    card = score(steps)
+    assert card["net_bps"] > 0
+    assert (card["verdict"], card["net_bps_interval"]) == (PREDICTABLE, None)
+
+
+def test_drift_alone_is_no_edge():
+    card = score(make_steps(prices(np.random.default_rng(0).normal(0.1, 1, 30_000)), 0.62, 1))
+    assert card["skill_interval"][0] > 0
+    assert card["verdict"] == NO_EDGE
+    assert "share of rises" in card["summary"]
+
+
+def test_a_real_edge_stands_until_the_cost_or_the_spread_eats_it():
+    free = score(trending())
+    assert free["verdict"] == EDGE
+    assert free["spread_bps"] == pytest.approx(0)
+    assert score(trending(), cost_bps=free["break_even_cost_bps"] / 2)["verdict"] == EDGE
+    assert score(trending(), cost_bps=free["break_even_cost_bps"])["verdict"] == PREDICTABLE
+    quoted = score(trending(spread=0.05))
+    assert quoted["verdict"] == PREDICTABLE
+    assert quoted["spread_bps"] == pytest.approx(5, rel=0.05)
+    assert quoted["notes"] == []
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_bounce_is_predictable_and_is_not_money(repeats):
+    """Where trades stay on one side for a while, even a late entry seems to earn the spread."""
+    random = np.random.default_rng(2)
+    side = np.repeat(random.choice([-1, 1], 40_000 // repeats), repeats)
+    drift = np.repeat(random.normal(0, 0.1, len(side) // repeats), repeats) * np.diff(side, prepend=0)
+    card = score(make_steps(prices(drift) + 0.05 * side, 0.5 - 0.25 * side, -side))
+    assert card["verdict"] == PREDICTABLE
+    assert card["spread_bps"] == pytest.approx(10, rel=0.1)
+    assert card["move_bps"] > (2 if repeats > 1 else -1)
+    assert "bid-ask bounce may be all of the skill" in card["notes"][0]
+
+
+def test_blocks_keep_the_whole_history_in_bounded_room():
+    scorekeeper = keeper()
+    advance(scorekeeper, trending(100_000))
+    steps = scorekeeper.tallies(0).blocks[:, tallies.STEPS]
+    assert steps.sum() == 100_000
+    assert len(set(steps[:-1])) == 1
+    assert sum(part[0].nbytes for part in scorekeeper.state) < 30 * 1024
+
+
+def test_the_engine_claims_nothing_on_random_walks():
+    random, engine = np.random.default_rng(3), Engine()
+    walks = prices(random.normal(size=(12, 6_000)))
+    for part in np.array_split(np.arange(6_000), 12):
+        ticks = {"symbol": np.repeat(list("ABCDEFGHIJKL"), len(part)), "price": walks[:, part].ravel()}
+        engine.replay(pd.DataFrame(ticks | {"ts": np.tile(1_700_000_000 + part, 12)}))
+        assert {card["verdict"] for card in engine.scorecard().values()} == {NO_EDGE}
+
+
+@pytest.mark.parametrize("cost", [0, 5])
+def test_bank_of_america_trades_are_not_presented_as_money(data, cost):
+    engine = Engine(cost_bps=cost)
+    signals = engine.replay(pd.read_csv(data / "series" / "trades_BAC.csv.gz"))
+    card = engine.scorecard()["BAC"]
+    assert card["verdict"] == PREDICTABLE
+    assert (card["net_bps"] or 0) <= 0
+    assert "bid-ask bounce" in card["notes"][0]
+
+    change = signals.price.shift(-10) / signals.price - 1
+    errors = (signals.p_up - (change > 0))[change.abs() >= 1e-12]
+    assert card["skill"] == pytest.approx(1 - np.mean(errors**2) / 0.25)
