@@ -14,10 +14,9 @@ from pathlib import Path
 import msgspec
 
 from stream_engine.config import Config
-from stream_engine.service.core import Core
 from stream_engine.service.settings import ServiceConfig
 from tests.live import tick_messages
-from tests.service.driving import deliveries, learn, send_all
+from tests.service.driving import ConnectedCore, deliveries, learn, send_all
 
 ROOT = Path(__file__).parents[1]
 CHECKPOINTED, CONFIRMED, TICKS = 1000, 1100, 1120
@@ -25,9 +24,9 @@ CHECKPOINTED, CONFIRMED, TICKS = 1000, 1100, 1120
 
 def make(folder):
     config = Config(horizon=5)
-    core = Core(ServiceConfig(state=str(folder / "state")), config)
+    core = ConnectedCore(ServiceConfig(state=str(folder / "state")), config)
     messages = deliveries(tick_messages(TICKS, ("BTC%2FUSD",), seed=1))
-    core.begin_session(resumed=False)
+    core.connect(resumed=False)
     learn(core, messages[:CHECKPOINTED])
     core.begin_checkpoint()()
     learn(core, messages[CHECKPOINTED:CONFIRMED])

@@ -15,7 +15,7 @@ import msgspec
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import symbol_name
 from stream_engine.config import Config
-from stream_engine.service.mqtt.hummingbot import trading_pairs
+from stream_engine.service.hummingbot import trading_pairs
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.folder import JOURNAL
 

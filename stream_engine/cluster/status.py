@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from stream_connectors.mqtt import client as mqtt
-from stream_connectors.mqtt.broker import BrokerLost, BrokerRefused, Publication
+from stream_connectors.mqtt.broker import Publication
+from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import OFFLINE
-from stream_engine.service.intake import Counters
+from stream_engine.service.mqtt.reconnecting import Reconnector
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
@@ -46,24 +47,19 @@ async def announce(
     """Keeps the engine's status topic up to date until it is told to stop."""
     broker = settings.endpoint()
     offline = Publication(settings.engine_topic("status"), OFFLINE, retain=True)
-    said, ever_let_in = "offline", False
-    while not stopping.is_set():
-        let_in = False
-        try:
-            async with mqtt.connect(broker, will=offline) as connection:
-                let_in = ever_let_in = True
-                while not stopping.is_set():
-                    now = status()
-                    message = offline._replace(payload=msgspec.json.encode(now))
-                    await connection.confirm(await connection.publish([message]))
-                    if said != (said := now["state"]):
-                        log.info(
-                            "%s at %s: %d shards, ticks from %s", said, broker, now["shards"], ticks_topic
-                        )
-                    await asyncio.sleep(_BEAT_SECONDS)
-                await connection.confirm(await connection.publish([offline]))
-        except (BrokerLost, BrokerRefused) as error:  # the shards say why
-            # Like them, it waits for a broker that once let it in, and may only be being reconfigured.
-            if isinstance(error, BrokerRefused) and (let_in or not ever_let_in):
-                raise
-            await asyncio.sleep(_BEAT_SECONDS)
+    reconnector, said = Reconnector(broker, stopping), "offline"
+
+    async def connect() -> None:
+        nonlocal said
+        async with mqtt.connect(broker, will=offline) as connection:
+            reconnector.let_in()
+            while not stopping.is_set():
+                now = status()
+                message = offline._replace(payload=msgspec.json.encode(now))
+                await connection.confirm(await connection.publish([message]))
+                if said != (said := now["state"]):
+                    log.info("%s at %s: %d shards, ticks from %s", said, broker, now["shards"], ticks_topic)
+                await asyncio.sleep(_BEAT_SECONDS)
+            await connection.confirm(await connection.publish([offline]))
+
+    await reconnector.keep_running(connect)

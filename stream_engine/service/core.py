@@ -5,25 +5,25 @@ publish what `outbox.next` gives, telling `outbox.confirm` what the broker has t
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from stream_connectors.errors import quoted
-from stream_connectors.mqtt.broker import Message
 from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
 from stream_engine.compiled.kernel import Array
 from stream_engine.config import Config
 from stream_engine.config.engine import duration_ns
 from stream_engine.service.bar_timer import BarTimer
-from stream_engine.service.intake import Counters, Intake, Rejection
-from stream_engine.service.mqtt.redelivery import Redelivery
+from stream_engine.service.counters import Counters
+from stream_engine.service.intake import Intake, Rejection
 from stream_engine.service.outbox import Outbox
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.folder import StateFolder
 from stream_engine.service.store.journal import Entry
 from stream_engine.service.store.stored import to_stored
+from stream_engine.service.transport import Batch
 
 _MOST_THREADS = 4  # for large batches
 
@@ -39,42 +39,27 @@ class Core:
         self.engine.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         self.outbox = Outbox(settings, self.journal, self.counters)
         self.timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace))
-        self._redelivery = Redelivery()
         self._slots: dict[str, int] = {}
-        self._uncommitted: tuple[Entry, list[int], dict[str, Any]] | None = None
+        self._uncommitted: tuple[Entry, bytes, dict[str, Any]] | None = None
 
-    def begin_session(self, resumed: bool) -> None:
-        """Call on each new connection, before subscribing. `resumed`: the broker still had our session."""
+    def reconnect(self) -> None:
+        """Call on each new connection. Whatever the last one left unconfirmed is sent again."""
         self.commit()
-        if not resumed:
-            self.journal.forget_marks()
-        self._redelivery.begin(self.journal.marks(self.outbox.confirmed))
         self.outbox.rewind()
 
-    def take(self, messages: Sequence[Message], now_ns: int) -> None:
-        """Learns from the messages that are new."""
-        new, marks = [], []
-        for message in messages:
-            if not message.packet_id:
-                new.append(message)
-            elif (mark := self._redelivery.admit(message)) is not None:
-                new.append(message)
-                marks.append(mark)
-        ticks = self._learn(self.intake.decode(new), marks, now_ns)
+    def take(self, batch: Batch, now_ns: int) -> None:
+        ticks = self._learn(self.intake.decode(batch.messages), batch.marks, now_ns)
         if self.timer.in_use and len(ticks):
             self.timer.hear(ticks, self.engine.symbols, now_ns)
-        counters = self.counters
-        counters.messages += len(new)
-        counters.ticks += len(ticks)
-        counters.redelivered += len(messages) - len(new)
-        counters.broker_dropped = self._redelivery.dropped
+        self.counters.messages += len(batch.messages)
+        self.counters.ticks += len(ticks)
 
     def close_bars(self, now_ns: int) -> None:
         """Closes the time bars that are due. The timer's word is recorded like a tick."""
         ends = self.timer.due(self.engine.open_bars(), now_ns)
         rows = blank_ticks(len(ends))
         rows["kind"], rows["symbol"], rows["ts"] = CLOSE_BAR, range(len(ends)), list(ends.values())
-        self._learn(TickBatch(list(ends), rows), [], now_ns)
+        self._learn(TickBatch(list(ends), rows), b"", now_ns)
 
     def commit(self) -> Entry | None:
         """Puts what was learned on disk. After `Unwritable`, call it again until it works."""
@@ -95,7 +80,7 @@ class Core:
         """The job of writing a checkpoint; None while the engine is ahead of the journal."""
         return None if self._uncommitted else self.folder.begin_checkpoint()
 
-    def _learn(self, ticks: TickBatch, marks: list[int], now_ns: int) -> Array:
+    def _learn(self, ticks: TickBatch, marks: bytes, now_ns: int) -> Array:
         assert self._uncommitted is None, "commit comes between batches"
         if not marks and not len(ticks.rows):
             return ticks.rows

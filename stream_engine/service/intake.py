@@ -2,40 +2,19 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_connectors.messages.payloads import PayloadDecoder
-from stream_connectors.mqtt.broker import Message
 from stream_connectors.mqtt.topics import filter_pattern
 from stream_connectors.ticks import TickBatch, symbol_name
+from stream_engine.service.counters import Counters
 from stream_engine.service.settings import ServiceConfig
+from stream_engine.service.transport import Message
 
 _ENGINE_TOPICS = ("engines/+/status", "engines/+/rejected", "engines/+/scores/+", "engines/+/shards/+")
 _TOPICS_REMEMBERED = 10_000
-
-
-@dataclass(slots=True)
-class Counters:
-    """Totals since the process started."""
-
-    messages: int = 0
-    ticks: int = 0
-    signals: int = 0
-    published: int = 0  # signals that the broker has confirmed
-    held_back: int = 0  # signals older than max_age
-    rejected: int = 0
-    ignored: int = 0  # heartbeats, signals, and other topics' or symbols' ticks
-    retained: int = 0
-    duplicates: int = 0  # trades with an id seen before
-    redelivered: int = 0
-    dropped: int = 0  # QoS 0 messages that came faster than they could be taken
-    broker_dropped: int = 0
-    broker_overruns: int = 0
-    sessions_lost: int = 0
-    disconnects: int = 0
 
 
 class Rejection(NamedTuple):

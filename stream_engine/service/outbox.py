@@ -11,7 +11,7 @@ import numpy as np
 from stream_connectors.mqtt.broker import Publication
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import duration_ns
-from stream_engine.service.intake import Counters
+from stream_engine.service.counters import Counters
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.journal import Entry, Journal
 from stream_engine.service.store.stored import for_json

@@ -9,7 +9,7 @@ from stream_connectors.mqtt.broker import DEFAULT_URL, Broker
 from stream_connectors.mqtt.topics import check_filter, check_topic, topic_level
 from stream_engine.config.engine import duration_ns
 from stream_engine.config.section import Section
-from stream_engine.service.mqtt.hummingbot import trading_pairs
+from stream_engine.service.hummingbot import trading_pairs
 
 DEFAULT_STATE = ".stream-engine"
 

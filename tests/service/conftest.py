@@ -3,9 +3,9 @@ import contextlib
 import pytest
 
 from stream_engine.config import Config
-from stream_engine.service.core import Core
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import Mosquitto, mosquitto_program
+from tests.service.driving import ConnectedCore
 from tests.support import require
 
 
@@ -22,8 +22,8 @@ def start(state):
     def start(config=None, resumed=True, **settings):
         if cores:
             cores[-1].folder.close()
-        cores.append(Core(ServiceConfig.build({"state": str(state)} | settings), config or Config()))
-        cores[-1].begin_session(resumed)
+        cores.append(ConnectedCore(ServiceConfig.build({"state": str(state)} | settings), config or Config()))
+        cores[-1].connect(resumed)
         return cores[-1]
 
     yield start

@@ -2,10 +2,37 @@
 
 import json
 
-from stream_connectors.mqtt.broker import Message
-from tests.live import START_NS
+from stream_connectors.mqtt.broker import Message, Publication
+from stream_engine.service.core import Core
+from stream_engine.service.mqtt.receiver import Receiver
+from tests.live import START_NS, tick_messages
 
-NOW = START_NS + 3600 * 10**9
+SECOND = 10**9
+NOW = START_NS + 3600 * SECOND
+TICKS = tick_messages(600)
+
+
+class ConnectedCore(Core):
+    """A core with the part of an MQTT session that does no I/O."""
+
+    def connect(self, resumed):
+        self.reconnect()
+        if not resumed:
+            self.journal.forget_marks()
+        self.receiver = Receiver(self.journal.marks(self.outbox.confirmed), self.counters)
+
+    def receive(self, messages, now=NOW):
+        for batch in self.receiver.sort(messages):
+            self.take(batch, now)
+
+
+def tick(topic="ticks/A", **fields):
+    return Publication(topic, json.dumps({"ts": START_NS, "price": 100} | fields).encode())
+
+
+def published(core, publications, now=NOW, **flags):
+    learn(core, deliveries(publications, **flags), now)
+    return [(message.topic, json.loads(message.payload)) for message in send_all(core)]
 
 
 def deliveries(publications, first_id=1, **flags):
@@ -16,7 +43,7 @@ def deliveries(publications, first_id=1, **flags):
 
 
 def learn(core, messages, now=NOW):
-    core.take(messages, now)
+    core.receive(messages, now)
     return core.commit()
 
 

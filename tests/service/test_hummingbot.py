@@ -9,7 +9,7 @@ from stream_connectors.mqtt.embedded import embedded_broker
 from stream_engine import Config
 from stream_engine.records.signals import SignalBatch
 from stream_engine.records.steps import STEP
-from stream_engine.service.mqtt.hummingbot import Hummingbot
+from stream_engine.service.hummingbot import Hummingbot
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import wait_for
 from tests.live import START_NS, Listener, Serving, publish

@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH
 from stream_engine.records.signals import Signal
+from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import Health
-from stream_engine.service.intake import Counters
 
 Amount = Annotated[float, Meta(ge=0)] | str | None
 Interval = tuple[float, float] | None

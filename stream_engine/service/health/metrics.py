@@ -2,20 +2,18 @@
 
 import contextlib
 import dataclasses
-import socket
-import threading
-from collections.abc import Callable, Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app, start_wsgi_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from stream_connectors.errors import InputError
+from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import Health
-from stream_engine.service.intake import Counters
 
 Status = Callable[[], dict[str, Any]]
 
@@ -35,41 +33,27 @@ def serve_metrics(host: str, port: int, status: Status) -> Iterator[None]:
     registry.register(_StatusCollector(status))
     ProcessCollector(registry=registry)
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 5
+    metrics = make_wsgi_app(registry)
 
-        def do_GET(self) -> None:
-            path = self.path.partition("?")[0]
-            if path == "/metrics":
-                self._answer(200, CONTENT_TYPE_LATEST, generate_latest(registry))
-            elif path == "/health":
-                now = status()
-                code = 200 if now["health"] in _HEALTHY else 503
-                self._answer(code, "application/json", msgspec.json.encode(now))
-            else:
-                self._answer(404, "text/plain", b"There are /metrics and /health.\n")
-
-        def _answer(self, code: int, content_type: str, body: bytes) -> None:
-            self.send_response(code)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_: Any) -> None:
-            """Scrapes are not worth a line each."""
-
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    def route(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        if request["PATH_INFO"] == "/metrics":
+            return metrics(request, respond)  # type: ignore[no-any-return]
+        if request["PATH_INFO"] == "/health":
+            now = status()
+            code = "200 OK" if now["health"] in _HEALTHY else "503 Service Unavailable"
+            respond(code, [("Content-Type", "application/json")])
+            return [msgspec.json.encode(now)]
+        respond("404 Not Found", [("Content-Type", "text/plain")])
+        return [b"There are /metrics and /health.\n"]
 
     try:
-        server = Server((host, port), Handler)
+        server, _ = start_wsgi_server(port, host, registry)
     except OSError as error:
         raise InputError(
             f"cannot serve metrics on {host}:{port}: {error.strerror}; choose another --metrics-port"
         ) from None
+    server.set_app(route)
     with server:
-        threading.Thread(target=server.serve_forever, args=[0.2], name="metrics", daemon=True).start()
         try:
             yield
         finally:

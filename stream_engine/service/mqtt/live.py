@@ -3,27 +3,26 @@
 import asyncio
 import contextlib
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stream_connectors.mqtt import client as mqtt
-from stream_connectors.mqtt.broker import BrokerLost, BrokerRefused
+from stream_connectors.mqtt.broker import BrokerLost
 from stream_engine.config import Config
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
-from stream_engine.service.mqtt.hummingbot import Hummingbot
-from stream_engine.service.mqtt.link import BEAT_SECONDS, Link
-from stream_engine.service.mqtt.outputs import Output
+from stream_engine.service.hummingbot import Hummingbot
+from stream_engine.service.mqtt.reconnecting import Reconnector
+from stream_engine.service.mqtt.session import Session
+from stream_engine.service.outputs import Output
+from stream_engine.service.pump import BEAT_SECONDS
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.journal import Unwritable
 
 log = logging.getLogger(__name__)
 
-_LONGEST_RETRY_SECONDS = 2.0
-_REMINDER_SECONDS = 60.0
 _DISCONNECT_SECONDS = 2.5
 _EXIT_SECONDS = 3.5
 
@@ -48,7 +47,7 @@ class Service:
         self.ready = asyncio.Event()  # set once the engine has first subscribed
         self._stopping = asyncio.Event()
         self._writer: threading.Thread | None = None
-        self._complaint, self._complained_at = "", 0.0
+        self._reconnector = Reconnector(self._broker, self._stopping)
 
     def stop(self) -> None:
         """Makes `run` end within five seconds. Call it on the event loop."""
@@ -57,7 +56,8 @@ class Service:
     async def run(self) -> None:
         """Raises `InputError` for what only a person can mend, such as refused credentials."""
         with contextlib.closing(self.core.folder), self._metrics():
-            tasks = [asyncio.create_task(job) for job in (self._stay_connected(), self._keep_house())]
+            jobs = self._reconnector.keep_running(self._connect), self._tidy_folder()
+            tasks = [asyncio.create_task(job) for job in jobs]
             stopped = asyncio.create_task(self._stopping.wait())
             try:
                 await asyncio.wait([*tasks, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -75,48 +75,31 @@ class Service:
                     raise outcome
             await self._save(deadline)
 
-    async def _stay_connected(self) -> None:
-        pause, will = 0.0, self.monitor.offline_message(qos=1)
-        while not self._stopping.is_set():
-            began, let_in = time.monotonic(), False
+    async def _connect(self) -> None:
+        will = self.monitor.offline_message(qos=1)
+        async with mqtt.connect(self._broker, session=self._session, will=will) as connection:
+            self._reconnector.let_in()
             try:
-                async with mqtt.connect(self._broker, session=self._session, will=will) as connection:
-                    let_in = True
-                    await self._serve(connection)
-            except (BrokerLost, BrokerRefused) as error:
-                # A broker that once let us in may be shutting us out only while it is being reconfigured.
-                if isinstance(error, BrokerRefused) and (let_in or not self.ready.is_set()):
-                    raise
-                self.core.counters.disconnects += let_in
-                self._complain(f"no connection to {self._broker}: {error}; trying again")
-                worked = time.monotonic() - began > _LONGEST_RETRY_SECONDS
-                pause = 0.05 if worked else min(2 * pause + 0.05, _LONGEST_RETRY_SECONDS)
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-
-    async def _serve(self, connection: mqtt.Connection) -> None:
-        link = Link(connection, self.settings, self.core, self.monitor, self._outputs)
-        try:
-            await link.run(lambda: self._on_ready(connection.version), self._stopping)
-        finally:
-            with contextlib.suppress(BrokerLost, TimeoutError):  # a polite disconnection voids the will
-                async with asyncio.timeout(0.3):
-                    await connection.publish([self.monitor.offline_message(qos=0)])
+                await Session(connection, self.settings, self.core, self.monitor, self._outputs).run(
+                    lambda: self._on_ready(connection.version), self._stopping
+                )
+            except BrokerLost:
+                self.core.counters.disconnects += 1
+                raise
+            finally:
+                with contextlib.suppress(BrokerLost, TimeoutError):  # a polite disconnection voids the will
+                    async with asyncio.timeout(0.3):
+                        await connection.publish([self.monitor.offline_message(qos=0)])
 
     def _on_ready(self, version: str) -> None:
-        settings, self._complaint = self.settings, ""
+        settings = self.settings
         log.info(
             "online at %s (MQTT %s): ticks from %s, signals to %s, state in %s",
             *(self._broker, version, settings.ticks_topic, settings.signals_topic, settings.state),
         )
         self.ready.set()
 
-    def _complain(self, complaint: str) -> None:
-        now = time.monotonic()
-        if complaint != self._complaint or now - self._complained_at > _REMINDER_SECONDS:
-            log.warning("%s", complaint)
-            self._complaint, self._complained_at = complaint, now
-
-    async def _keep_house(self) -> None:
+    async def _tidy_folder(self) -> None:
         while True:
             await asyncio.sleep(BEAT_SECONDS)
             with contextlib.suppress(Unwritable):  # the next commit will say so

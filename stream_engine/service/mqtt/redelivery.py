@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from stream_connectors.mqtt.broker import Message
 
 _PACKET_IDS = 65_535
-REMEMBERED = _PACKET_IDS - 1  # one more, and the first new message would meet the old one with its id
 _TRUSTED_RUN = 100  # of ids in sequence, after which a gap means a drop
 
 

@@ -6,7 +6,7 @@ import functools
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,7 @@ class StateFolder:
     def append(
         self,
         entry: Entry,
-        marks: Sequence[int] = (),
+        marks: bytes = b"",
         notes: Mapping[str, Any] | None = None,
         before_wait: Callable[[], object] = object,
     ) -> None:

@@ -14,10 +14,11 @@ from stream_connectors.errors import InputError
 from stream_connectors.ticks import MARKET, TICK
 from stream_engine.compiled.kernel import Array
 from stream_engine.engine.snapshot import DamagedState
-from stream_engine.service.mqtt.redelivery import REMEMBERED
 from stream_engine.service.store.stored import SIGNAL
 
 FORMAT = 1
+MARK_BYTES = 8
+REMEMBERED = 65_534  # marks
 
 _SCHEMA = f"""
 BEGIN;
@@ -90,7 +91,7 @@ class Journal:
         self,
         entry: Entry,
         symbols: Sequence[str] = (),
-        marks: Sequence[int] = (),
+        marks: bytes = b"",
         notes: Mapping[str, Any] | None = None,
         before_wait: Callable[[], object] = object,
     ) -> None:
@@ -99,14 +100,13 @@ class Journal:
         `before_wait` is called when only the writing is left, during which other threads can run.
         """
         parts = entry.settings, entry.withheld, entry.signals.tobytes(), entry.ticks.tobytes()
-        newcomers, messages = symbols[len(self.symbols) :], self._messages + len(marks)
+        newcomers, messages = symbols[len(self.symbols) :], self._messages + len(marks) // MARK_BYTES
         # A commit can fail after it has reached the disk, so a second try must be able to overwrite it.
         with self._writing() as db:
             row = entry.position, _checksum(parts), *parts
             db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
             if marks:
-                packed = np.array(marks, "<u8").tobytes()
-                db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (messages, entry.position, packed))
+                db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (messages, entry.position, marks))
             if newcomers:
                 db.executemany("REPLACE INTO symbols VALUES (?, ?)", enumerate(newcomers, len(self.symbols)))
             if notes:
@@ -133,14 +133,13 @@ class Journal:
             settings, withheld, signals, ticks = parts
             yield Entry(after, np.frombuffer(ticks, TICK), np.frombuffer(signals, SIGNAL), withheld, settings)
 
-    def marks(self, confirmed: int) -> list[int]:
+    def marks(self, confirmed: int) -> bytes:
         """Those of the messages whose acknowledgement may not have reached the broker, oldest first."""
         with self._reading():
             settled = self._settled(confirmed)
             query = "SELECT marks FROM marks WHERE messages_so_far > ? ORDER BY messages_so_far"
             stored = b"".join(marks for (marks,) in self._db.execute(query, (settled,)))
-            marks: list[int] = np.frombuffer(stored, "<u8")[settled - self._messages :].tolist()
-        return marks
+        return stored[(settled - self._messages) * MARK_BYTES :]
 
     def forget_marks(self) -> None:
         with self._writing() as db:

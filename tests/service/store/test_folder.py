@@ -1,60 +1,24 @@
-"""The state folder: damage, refusals, the cap, warm starts, and the record."""
+"""The state folder: damage, refusals, the cap, and warm starts."""
 
 import json
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
-import msgspec
 import numpy as np
-import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from stream_connectors import read_ticks
 from stream_connectors.errors import InputError
-from stream_connectors.mqtt.broker import Message
-from stream_engine import Engine
-from stream_engine.cli import app
 from stream_engine.config import Config
 from stream_engine.service.store.folder import StateFolder, warm_start
 from stream_engine.service.store.journal import Unwritable
-from stream_engine.service.store.record import open_record
 from tests.live import tick_messages, unbroken_signals
-from tests.service.driving import NOW, by_name, deliveries, learn, send_all
-
-TICKS = tick_messages(600)
-MESSAGES = deliveries(TICKS)
-KEPT_FOLDERS = sorted(Path(__file__).parent.glob("fixtures/state-*.zip"))
+from tests.service.driving import TICKS, by_name, deliveries, learn, send_all
+from tests.service.store.folders import MESSAGES, spoil, verify, with_two_checkpoints
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def spoil(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
-
-
-def verify(state):
-    with open_record(state) as record:
-        return record.verify()
-
-
-def command(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def with_two_checkpoints(start):
-    core = start()
-    for part in MESSAGES[:200], MESSAGES[200:400]:
-        learn(core, part)
-        core.begin_checkpoint()()
-    learn(core, MESSAGES[400:500])
-    return core
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(start, state, caplog):
@@ -178,7 +142,7 @@ def test_a_full_disk_loses_nothing(start):
     sent = send_all(core)
     assert len(sent) == 100
     core.journal._db.execute("PRAGMA max_page_count = 1000000")
-    core.begin_session(resumed=True)
+    core.connect(resumed=True)
     learn(core, deliveries(TICKS[100:], 101, resent=True))
     assert by_name(sent + send_all(core)) == unbroken_signals(TICKS)
 
@@ -203,52 +167,3 @@ def test_a_warm_start_that_fails_leaves_the_state_as_it_was(start, state):
         unbroken_signals(TICKS, engine)
         raise KeyboardInterrupt
     assert start().engine.symbols == []
-
-
-def test_verify_names_the_first_difference(start, state):
-    core = start()
-    entry = learn(core, MESSAGES)
-    assert command("verify", "--state", state).output == "No difference in 600 signals.\n"
-    entry.signals["p_up"][[123, 200]] = 0.987
-    core.journal.append(entry)
-    result = command("verify", "--state", state)
-    assert result.exit_code == 1
-    assert "after 123 signals" in result.output
-    assert '"p_up":0.987' in result.output
-
-
-@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
-def test_exported_ticks_replay_to_the_exported_signals(start, state, tmp_path, kind):
-    with_two_checkpoints(start)
-    ticks, signals = tmp_path / f"ticks.{kind}", tmp_path / "signals.parquet"
-    command("export", "ticks", "--state", state, "--out", ticks)
-    command("export", "signals", "--state", state, "--out", signals)
-    assert len(pd.read_parquet(signals)) == 500
-    pd.testing.assert_frame_equal(pd.read_parquet(signals), Engine().replay(read_ticks(ticks)))
-
-
-def test_a_folder_without_a_record_is_named(tmp_path):
-    with pytest.raises(InputError, match="holds no record"):
-        command("verify", "--state", tmp_path / "typo")
-    assert not (tmp_path / "typo").exists()
-
-
-def test_there_is_a_folder_of_a_released_version_to_open():
-    assert KEPT_FOLDERS
-
-
-@pytest.mark.parametrize("archive", KEPT_FOLDERS, ids=lambda path: path.stem)
-def test_a_kept_state_folder_opens_and_goes_on(archive, start, tmp_path):
-    shutil.unpack_archive(archive, tmp_path)
-    facts = msgspec.json.decode((tmp_path / "facts.json").read_bytes())
-    core = start(Config(**facts["settings"]))
-    assert [message.payload.decode() for message in send_all(core)] == facts["unconfirmed"]
-
-    again = [Message(topic, text.encode(), NOW, mid, True) for topic, text, mid in facts["unacknowledged"]]
-    last = json.loads(facts["unconfirmed"][-1])
-    new = Message(again[-1].topic, b"%f" % last["price"], NOW, again[-1].packet_id + 1, True)
-    learn(core, [*again, new])
-    [signal] = [json.loads(message.payload) for message in send_all(core)]
-    assert (signal["symbol"], signal["seq"]) == (facts["symbol"], facts["steps"] + 1)
-    assert signal["p_network"] is not None
-    assert signal["p_up"] != 0.5  # what was learned has come through

@@ -9,7 +9,7 @@ from stream_connectors.mqtt.broker import PASSWORD_VARIABLE, BrokerRefused
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Serving, publish, tick_messages, unbroken_signals
-from tests.service.scripted_broker import ScriptedBroker
+from tests.service.mqtt.scripted_broker import ScriptedBroker
 from tests.support import require
 
 TICKS = tick_messages(50)

@@ -13,10 +13,11 @@ from scripts.kill_test import survive
 from scripts.soak_test import soak
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import BrokerRefused
-from stream_engine.service.mqtt import inbox, link
+from stream_engine.service import pump
+from stream_engine.service.mqtt import source
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Running, Serving, publish, tick_messages, unbroken_signals
-from tests.service.scripted_broker import ScriptedBroker, delivery
+from tests.service.mqtt.scripted_broker import ScriptedBroker, delivery
 from tests.support import require
 
 TICKS = tick_messages(3000)
@@ -90,8 +91,8 @@ def test_a_broker_that_drops_messages_is_reported(mosquitto, state, caplog):
 
 
 def test_a_slow_broker_holds_back_acknowledgements_and_qos_0_is_dropped(state, monkeypatch, caplog):
-    monkeypatch.setattr(link, "MOST_UNCONFIRMED", 100)
-    monkeypatch.setattr(inbox, "MOST_MESSAGES", 500)
+    monkeypatch.setattr(pump, "MOST_UNCONFIRMED", 100)
+    monkeypatch.setattr(source, "MOST_MESSAGES", 500)
     with ScriptedBroker() as broker, Serving(state, broker.url) as serving:
         serving.wait_until_online()
         broker.set_confirming(False)

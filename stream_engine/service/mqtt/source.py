@@ -1,0 +1,77 @@
+"""A broker as the service's source: holds the messages that have been read and not yet learned."""
+
+import asyncio
+import logging
+from collections import deque
+
+from stream_connectors.mqtt.broker import Message
+from stream_connectors.mqtt.client import WINDOW, Connection
+from stream_engine.service.counters import Counters
+from stream_engine.service.mqtt.receiver import Receiver
+from stream_engine.service.transport import Batch
+
+log = logging.getLogger(__name__)
+
+MOST_MESSAGES = WINDOW * 3 // 2  # a broker that keeps to its window never sends this many
+MOST_BYTES = 256 * 2**20
+_BATCH_MESSAGES = 1024
+_BATCH_BYTES = 2**20
+
+
+class MqttSource:
+    """When it is full, QoS 1 messages wait at the broker, and QoS 0 messages are dropped."""
+
+    def __init__(
+        self, connection: Connection, receiver: Receiver, counters: Counters, arrived: asyncio.Event
+    ) -> None:
+        self._connection, self._receiver, self._counters = connection, receiver, counters
+        self._arrived, self._room = arrived, asyncio.Event()
+        self._messages: deque[Message] = deque()
+        self._bytes = 0
+        self._overrun = False
+
+    @property
+    def waiting_since_ns(self) -> int | None:
+        return self._messages[0].arrival_ns if self._messages else None
+
+    @property
+    def full(self) -> bool:
+        return len(self._messages) >= MOST_MESSAGES or self._bytes >= MOST_BYTES
+
+    async def fill(self) -> None:
+        """Reads until the connection is lost."""
+        async for message in self._connection.messages():
+            if self.full and not message.packet_id:
+                self._counters.dropped += 1
+                continue
+            while self.full:
+                self._room.clear()
+                await self._room.wait()
+            self._messages.append(message)
+            self._bytes += len(message.payload) + len(message.topic)
+            self._arrived.set()
+
+    def take(self) -> list[Batch]:
+        self._notice_overrun()
+        taken, size = [], 0
+        for _ in range(min(len(self._messages), _BATCH_MESSAGES)):
+            taken.append(message := self._messages.popleft())
+            size += len(message.payload) + len(message.topic)
+            if size >= _BATCH_BYTES:
+                break
+        self._bytes -= size
+        self._room.set()
+        return self._receiver.sort(taken)
+
+    async def acknowledge(self) -> None:
+        await self._connection.acknowledge(self._receiver.acknowledgements())
+
+    def _notice_overrun(self) -> None:
+        if not self._overrun and self._connection.overrun:
+            self._overrun = True
+            self._counters.broker_overruns += 1
+            log.warning(
+                "the broker breaks flow control: it has sent over %d unacknowledged messages, as "
+                "Mosquitto 2.0.11 does; no tick is lost by that, but signals are delayed",
+                WINDOW,
+            )

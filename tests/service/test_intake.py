@@ -1,0 +1,68 @@
+"""What is learned from a feed, with no broker."""
+
+import json
+import random
+
+from stream_connectors.mqtt.broker import Message, Publication
+from stream_engine.config import Config
+from stream_engine.service.health.monitor import Monitor
+from stream_engine.service.settings import ServiceConfig
+from tests.live import BROKEN_PAYLOADS, START_NS, unbroken_signals
+from tests.service.driving import NOW, SECOND, TICKS, by_name, deliveries, learn, published, send_all, tick
+
+
+def test_broken_messages_change_no_signal_and_are_reported(start):
+    mixed, chance = list(TICKS), random.Random(0)
+    for payload in BROKEN_PAYLOADS:
+        mixed.insert(chance.randrange(len(mixed)), Publication("ticks/A", payload))
+    core = start()
+    learn(core, deliveries(mixed))
+    assert by_name(send_all(core)) == unbroken_signals(TICKS)
+    assert core.counters.rejected == len(BROKEN_PAYLOADS) >= 20
+    reports = [
+        json.loads(m.payload) for m in Monitor(ServiceConfig(), core).reports() if "rejected" in m.topic
+    ]
+    assert 0 < len(reports) <= 10
+    assert all(it["topic"] == "ticks/A" and it["fault"] and len(it["start"]) <= 200 for it in reports)
+
+
+def test_retained_messages_are_counted_and_not_learned(start):
+    core = start()
+    assert published(core, TICKS[:3], retained=True) == []
+    assert core.counters.retained == 3
+
+
+def test_a_repeated_id_is_a_duplicate_across_a_restart_and_a_late_tick_counts(start):
+    assert len(published(start(), [tick(id=1), tick(id=1), tick(id=2, ts=START_NS - SECOND)])) == 2
+    assert [one["seq"] for _, one in published(start(), [tick(id=2), tick(id=3)], first_id=4)][2:] == [3]
+
+
+def test_nothing_that_the_engine_publishes_is_learned(start):
+    core = start(ticks_topic="#")
+    learn(core, deliveries(TICKS))
+    ours = send_all(core) + Monitor(ServiceConfig(), core).reports()
+    echoes = [message._replace(topic="ticks/A") for message in ours[:600]]
+    assert published(core, ours + echoes, first_id=601) == []
+    assert (core.counters.ticks, core.counters.rejected) == (600, 0)
+
+
+def test_symbols_filter_ticks_whatever_their_topic(start):
+    core = start(symbols=["A"])
+    ticks = [tick("ticks/venue/A"), tick("ticks/B"), tick("ticks/B", symbol="A"), tick("other/A")]
+    assert [(one["symbol"], one["seq"]) for _, one in published(core, ticks)] == [("A", 1), ("A", 2)]
+    assert (core.engine.symbols, core.counters.ignored) == (["A"], 2)
+
+
+def test_symbols_past_the_limit_are_rejected_and_stay_so_when_it_is_raised(start):
+    core = start(Config(max_symbols=2))
+    assert len(published(core, [tick(f"ticks/{symbol}") for symbol in "ABCDA"])) == 3
+    assert "max_symbols is 2" in core.intake.rejections[0].fault
+    assert core.counters.rejected == 2
+    assert start(Config(max_symbols=9)).engine.symbols == ["A", "B"]
+
+
+def test_what_engines_say_of_themselves_is_no_bad_tick(start):
+    core = start(ticks_topic="#")
+    leaves = "status", "shards/2", "scores/A", "rejected"
+    learn(core, [Message(f"engines/other/{leaf}", b'{"state":"online"}', NOW) for leaf in leaves])
+    assert (core.counters.ignored, core.counters.rejected) == (4, 0)
