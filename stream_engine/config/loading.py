@@ -8,7 +8,7 @@ from stream_connectors.errors import InputError
 from stream_engine.config.engine import Config
 
 # Tables that say where ticks come from and signals go, and so are not the engine's.
-_OTHER_TABLES = ("service", "fields")
+_OTHER_TABLES = ("service", "fields", "exchange")
 
 
 def load_config(path: Path | str | None = None, **flags: Any) -> Config:
@@ -18,7 +18,7 @@ def load_config(path: Path | str | None = None, **flags: Any) -> Config:
 
 
 def load_table(path: Path | str | None, name: str) -> dict[str, Any]:
-    """The file's `service` or `fields` table."""
+    """The file's `service`, `fields` or `exchange` table."""
     table = _read(path).get(name, {})
     if not isinstance(table, dict):
         raise InputError(f"{path}: {name!r} must be a table; put its keys under a line [{name}]")

@@ -14,21 +14,8 @@ from stream_engine.cluster.status import combined
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.folder import warm_start
 from tests.brokers import mosquitto_program
+from tests.isolation import ISOLATED, can_isolate
 from tests.support import require, run_command
-
-# Even when bound to loopback, Ray contacts public addresses. Its own process ids let none outlive the test.
-ISOLATED = [
-    *("unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"),
-    *(["--map-root-user"] if os.geteuid() else []),
-    *("sh", "-c", 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && "$@"', "sh"),
-]
-
-
-def can_isolate():
-    try:
-        return subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0
-    except FileNotFoundError:
-        return False
 
 
 @pytest.mark.timeout(400)
