@@ -9,9 +9,9 @@ import msgspec
 
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Publication
+from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import OFFLINE
-from stream_engine.service.mqtt.reconnecting import Reconnector
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from typing import Any
 
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import BrokerLost
+from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.config import Config
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.hummingbot import Hummingbot
-from stream_engine.service.mqtt.reconnecting import Reconnector
 from stream_engine.service.mqtt.session import Session
 from stream_engine.service.outputs import Output
 from stream_engine.service.pump import BEAT_SECONDS
