@@ -1,12 +1,13 @@
 """Kills a live engine at random moments under load, and compares its signals with an unbroken replay's.
 
-    python -m scripts.kill_test [KILLS [MQTT_VERSION]]
-
-STREAM_ENGINE_MOSQUITTO chooses the broker's program. The ticks have no ids, and many are exactly alike.
+The ticks have no ids, and many are exactly alike. STREAM_ENGINE_MOSQUITTO and STREAM_ENGINE_RABBITMQ choose
+the brokers' programs. With RabbitMQ, the test moves into a network namespace that has only loopback.
 """
 
+import argparse
 import asyncio
 import random
+import subprocess
 import sys
 import tempfile
 import threading
@@ -17,10 +18,12 @@ from pathlib import Path
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Broker
 from stream_engine.service.store.record import open_record
-from tests.brokers import Mosquitto
+from tests.brokers import Mosquitto, RabbitMQ
+from tests.isolation import ISOLATED, is_isolated
 from tests.live import Listener, Running, tick_messages, unbroken_signals
 
 SYMBOLS = tuple("ABCDE")
+BROKERS = {"mosquitto": lambda folder: Mosquitto(folder, max_queued_messages=60_000), "rabbitmq": RabbitMQ}
 BURST = 100
 MOST_AHEAD = 20_000  # ticks without a signal yet; keeps the broker's queue from overflowing
 
@@ -37,12 +40,12 @@ async def feed(url, messages, listener, enough):
     return sent
 
 
-def survive(folder, kills, mqtt_version="5", seed=0):
+def survive(folder, kills, broker_name="mosquitto", mqtt_version="5", seed=0):
     chance, enough = random.Random(seed), threading.Event()
     messages = tick_messages(30_000 * kills, SYMBOLS, seed)
     options = "--mqtt-version", mqtt_version, "--journal-mb", 2  # so that kills meet checkpoints and trimming
     with (
-        Mosquitto(folder, max_queued_messages=60_000) as broker,
+        BROKERS[broker_name](folder) as broker,
         Listener(broker.url) as listener,
         Running(folder, broker.url, *options) as engine,
         ThreadPoolExecutor(1) as pool,
@@ -61,7 +64,7 @@ def survive(folder, kills, mqtt_version="5", seed=0):
             enough.set()
         expected = unbroken_signals(messages[: feeding.result()])
         listener.wait_for_signals(len(expected), 90)
-        listener.wait_for_status(state="online", unconfirmed=0)
+        status = listener.wait_for_status(state="online", unconfirmed=0)
         engine.stop()
     with open_record(engine.state) as record:
         verdict = record.verify()
@@ -72,12 +75,26 @@ def survive(folder, kills, mqtt_version="5", seed=0):
         "repeats": listener.repeats,
         "missing": len(expected.keys() - got.keys()),
         "different": len(listener.different) + sum(expected.get(name) != text for name, text in got.items()),
+        "false_alarms": status["broker_dropped"] + status["sessions_lost"],
         "verified": verdict.difference is None,
     }
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(prog="python -m scripts.kill_test", description=__doc__)
+    parser.add_argument("kills", nargs="?", type=int, default=50)
+    parser.add_argument("--broker", choices=BROKERS, default="mosquitto")
+    parser.add_argument("--mqtt-version", choices=["5", "3.1.1"], default="5")
+    options = parser.parse_args()
+    if options.broker == "rabbitmq" and not is_isolated():
+        return subprocess.run(
+            [*ISOLATED, sys.executable, "-m", "scripts.kill_test", *sys.argv[1:]]
+        ).returncode
     with tempfile.TemporaryDirectory() as name:
-        result = survive(Path(name), int(sys.argv[1]) if sys.argv[1:] else 50, *sys.argv[2:])
+        result = survive(Path(name), options.kills, options.broker, options.mqtt_version)
     print(result)
-    sys.exit(bool(result["missing"] or result["different"] or not result["verified"]))
+    return any(result[name] for name in ("missing", "different", "false_alarms")) or not result["verified"]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -13,6 +13,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.isolation import is_isolated
+
 SHIPPED_CONFIG = Path(__file__).parents[1] / "docs" / "mosquitto.conf"
 
 
@@ -82,9 +84,13 @@ class Mosquitto:
 
 
 class RabbitMQ:
-    """A context manager: RabbitMQ with its MQTT plugin and no other protocol, on a free port."""
+    """A context manager: RabbitMQ with its MQTT plugin and no other protocol, on a free port.
+
+    As it starts, it binds a port on every interface for a moment, so it needs a namespace with only loopback.
+    """
 
     def __init__(self, folder):
+        assert is_isolated(), "start RabbitMQ only under tests.isolation.ISOLATED"
         self.folder, self.port = Path(folder), free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,8 @@ import json
 import signal
 import subprocess
 import threading
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -86,6 +88,15 @@ def publish(broker, publications):
             await connection.confirm(await connection.publish(publications))
 
     asyncio.run(send())
+
+
+def fetch(port, path):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"http://127.0.0.1:{port}{path}") as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as answer:
+        return answer.status, answer.read().decode()
 
 
 class Listener:

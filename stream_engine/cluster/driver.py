@@ -13,12 +13,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from stream_connectors.errors import InputError
+from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.cluster import layout
 from stream_engine.cluster.layout import ShardConfig
 from stream_engine.cluster.shard import Shard
 from stream_engine.cluster.status import announce, combined
 from stream_engine.config import Config
 from stream_engine.service.health.metrics import serve_metrics
+from stream_engine.service.mqtt.claim import claim_name
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Driver:
         self._statuses: dict[int, dict[str, Any] | None] = {shard.number: None for shard in self._shards}
         self._been_online: set[int] = set()
         self._started, self._stopping = time.monotonic(), asyncio.Event()
+        self.ready = asyncio.Event()  # set once every shard has subscribed
 
     def stop(self) -> None:
         self._stopping.set()
@@ -68,6 +71,7 @@ class Driver:
                 serving.enter_context(
                     serve_metrics(settings.metrics_host, settings.metrics_port, self.status)
                 )
+            await self._claim_name()
             keepers = [asyncio.create_task(self._keep(shard)) for shard in self._shards]
             announcing = announce(settings, self._shards[0].ticks_topic, self.status, self._stopping)
             others = [asyncio.create_task(job) for job in (announcing, self._stopping.wait())]
@@ -81,6 +85,11 @@ class Driver:
             await asyncio.gather(*keepers, *others, return_exceptions=True)
         for task in done:
             task.result()
+
+    async def _claim_name(self) -> None:
+        started_ns = time.time_ns()
+        reconnector = Reconnector(self._settings.endpoint(), self._stopping)
+        await reconnector.keep_running(lambda: claim_name(self._settings, started_ns))
 
     async def _keep(self, shard: ShardConfig) -> None:
         pause, complaint = 0.0, ""
@@ -145,6 +154,8 @@ class Driver:
                     self._note_placed(shard, node, status["pid"])
                 if status and status["state"] == "online":
                     self._been_online.add(shard.number)
+                if len(self._been_online) == len(self._shards):
+                    self.ready.set()
                 await asyncio.wait([running], timeout=_BEAT_SECONDS)
             running.result()
         finally:

@@ -28,7 +28,8 @@ class ShardConfig(ServiceConfig, frozen=True, kw_only=True):
 
     def engine_topic(self, leaf: str) -> str:
         """The engine's own status is the driver's to give."""
-        return super().engine_topic(f"shards/{self.number}" if leaf == "status" else leaf)
+        own = {"status": f"shards/{self.number}", "probe": f"shards/{self.number}/probe"}
+        return super().engine_topic(own.get(leaf, leaf))
 
 
 def shard_of(symbol: str, config: Config, shards: int) -> int:

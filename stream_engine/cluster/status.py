@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -11,14 +11,15 @@ from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.service.counters import Counters
-from stream_engine.service.health.monitor import OFFLINE
+from stream_engine.service.health.monitor import OFFLINE, Health
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
 # A trouble of any shard is the engine's; of the rest, the engine has its best shard's.
-_TELLING_FIRST = ("disk_full", "disconnected", "behind", "quiet", "ok", "warming_up", "waiting")
+_LAST = ("ok", "warming_up", "waiting")
+_TELLING_FIRST = (*(health for health in get_args(Health) if health not in _LAST), *_LAST)
 _SUMMED = ("symbols", "tick_rate", "unconfirmed", *Counters.__annotations__)
 
 
@@ -36,6 +37,8 @@ def combined(statuses: Sequence[dict[str, Any] | None]) -> dict[str, Any]:
         "health": min(healths, key=_TELLING_FIRST.index),
         "shards": len(statuses),
         "shards_online": online,
+        "quiet_symbols": [name for status in running for name in status["quiet_symbols"] or ()][:20],
+        "session_seconds": worst("session_seconds"),
         "lag_seconds": worst("lag_seconds"),
         "silent_seconds": worst("silent_seconds"),
     } | {name: round(sum(status[name] for status in running), 1) for name in _SUMMED}

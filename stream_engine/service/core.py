@@ -66,6 +66,10 @@ class Core:
         if self._uncommitted is None:
             return None
         entry, marks, notes = self._uncommitted
+        if not len(entry.ticks):
+            self.journal.append_marks(marks)
+            self._uncommitted = None
+            return None
         self.folder.append(entry, marks, notes, lambda: self.outbox.prepare(entry, self.engine.symbols))
         self._uncommitted = None
         self.outbox.add(entry)

@@ -18,7 +18,9 @@ class Counters:
     duplicates: int = 0  # trades with an id seen before
     redelivered: int = 0
     dropped: int = 0  # QoS 0 messages that came faster than they could be taken
-    broker_dropped: int = 0
+    broker_dropped: int = 0  # times that the broker dropped messages; it does not say how many
+    feed_gaps: int = 0  # times that a feed's own ids skipped, or that the feed told of a gap
+    qos_0_outages: int = 0  # times that the engine was away from a feed that the broker does not queue
     broker_overruns: int = 0
     sessions_lost: int = 0
     disconnects: int = 0

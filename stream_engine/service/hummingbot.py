@@ -54,6 +54,10 @@ class Hummingbot:
         self._stances = {symbol: _Stance(f"{prefix}/{pair}/ML_SIGNALS") for symbol, pair in pairs.items()}
         self._max_age_ns = duration_ns(max_age or DEFAULT_MAX_AGE)
 
+    def last_wills(self, now_ns: int) -> list[Publication]:
+        """What the broker is to say for each pair if the engine dies."""
+        return [_neutral(_Stance(stance.topic), now_ns) for stance in self._stances.values()]
+
     def on_connect(self, now_ns: int) -> list[Publication]:
         return [_neutral(stance, now_ns) for stance in self._stances.values()]
 

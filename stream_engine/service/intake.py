@@ -2,18 +2,19 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_connectors.messages.payloads import PayloadDecoder
-from stream_connectors.mqtt.topics import filter_pattern
+from stream_connectors.mqtt.topics import filter_pattern, spellings, topic_level
 from stream_connectors.ticks import TickBatch, symbol_name
 from stream_engine.service.counters import Counters
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.transport import Message
 
-_ENGINE_TOPICS = ("engines/+/status", "engines/+/rejected", "engines/+/scores/+", "engines/+/shards/+")
+_ENGINE_TOPICS = (*(f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")),)
 _TOPICS_REMEMBERED = 10_000
 
 
@@ -29,19 +30,20 @@ class Intake:
         self._counters = counters
         self._decoder = PayloadDecoder(fields, settings.tz)
         self._symbols = {symbol_name(symbol) for symbol in settings.symbols}
-        self._subscribed = filter_pattern(*settings.subscriptions)
+        self._subscribed = filter_pattern(*chain(*map(spellings, settings.subscriptions)))
+        self._dotted = _dotted_levels(self._symbols)
         self._of_engines = filter_pattern(*_ENGINE_TOPICS)
-        self._tick_topics: set[str] = set()
+        self._tick_topics: dict[str, str] = {}
 
     def decode(self, messages: Sequence[Message]) -> TickBatch:
         counters, decoder = self._counters, self._decoder
         ignored = decoder.ignored
         for message in messages:
-            if message.topic not in self._tick_topics and not self._carries_ticks(message.topic):
+            if not (topic := self._tick_topics.get(message.topic) or self._tick_topic(message.topic)):
                 counters.ignored += 1
             elif message.retained:
                 counters.retained += 1
-            elif faults := decoder.add(message.topic, message.payload, message.arrival_ns):
+            elif faults := decoder.add(topic, message.payload, message.arrival_ns):
                 start = message.payload[:200].decode(errors="replace")
                 self.reject(Rejection(message.topic[:200], start, faults[0]), len(faults))
         counters.ignored += decoder.ignored - ignored
@@ -56,10 +58,19 @@ class Intake:
         self._counters.rejected += count
         self.rejections.append(rejection)
 
-    def _carries_ticks(self, topic: str) -> bool:
-        """A session may still hold messages of an earlier subscription."""
-        if not self._subscribed.fullmatch(topic) or self._of_engines.fullmatch(topic):
-            return False
-        if len(self._tick_topics) < _TOPICS_REMEMBERED and len(topic) < 1000:
-            self._tick_topics.add(topic)
-        return True
+    def _tick_topic(self, delivered: str) -> str | None:
+        """The topic as it was published to, if it carries ticks. A session may hold others from earlier."""
+        if not self._subscribed.fullmatch(delivered) or self._of_engines.fullmatch(delivered):
+            return None
+        levels = f"{delivered}/"
+        for split, whole in self._dotted.items():
+            levels = levels.replace(split, whole)
+        if len(self._tick_topics) < _TOPICS_REMEMBERED and len(delivered) < 1000:
+            self._tick_topics[delivered] = levels[:-1]
+        return levels[:-1]
+
+
+def _dotted_levels(symbols: set[str]) -> dict[str, str]:
+    """For each named symbol with a dot, its level as RabbitMQ delivers it, and as it was published."""
+    split = {symbol: spellings(topic_level(symbol))[-1] for symbol in symbols if "." in symbol}
+    return {f"/{parts}/": f"/{topic_level(name)}/" for name, parts in split.items() if parts not in symbols}

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from stream_connectors.mqtt.broker import Publication
 
+STALE_NS = 2 * 10**9
+
 
 class Message(Protocol):
     topic: str
@@ -20,6 +22,8 @@ class Batch(NamedTuple):
     # Only the source can read these. They are committed with the ticks, so that after a crash it can tell
     # which messages it has handed over before.
     marks: bytes = b""
+    stale: bool = False  # the messages waited while the engine was away, or for longer than STALE_NS
+    after_loss: bool = False  # messages are known to be missing before these
 
 
 class Source(Protocol):

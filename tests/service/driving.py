@@ -19,10 +19,11 @@ class ConnectedCore(Core):
         self.reconnect()
         if not resumed:
             self.journal.forget_marks()
-        self.receiver = Receiver(self.journal.marks(self.outbox.confirmed), self.counters)
+        self.receiver = Receiver(self.journal.marks(), self.counters, None, resumed, START_NS)
 
     def receive(self, messages, now=NOW):
-        for batch in self.receiver.sort(messages):
+        for batch in self.receiver.sort(messages, NOW):
+            self.commit()
             self.take(batch, now)
 
 

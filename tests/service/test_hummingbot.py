@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from stream_engine.records.steps import STEP
 from stream_engine.service.hummingbot import Hummingbot
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import wait_for
-from tests.live import START_NS, Listener, Serving, publish
+from tests.live import START_NS, Listener, Running, Serving, publish
 
 TOPIC = "hbot/predictions/btc_usdt/ML_SIGNALS"
 SECOND = 10**9
@@ -71,11 +72,29 @@ def test_bad_pairs_are_refused(pairs):
         ServiceConfig.build({"hummingbot": pairs, "symbols": ["A", "B", "BTCUSDT"]})
 
 
-def test_a_live_engine_calls_and_then_goes_neutral(tmp_path):
-    class Hearing(Listener):
-        def _keep(self, message):
-            self.latest[message.topic] = json.loads(message.payload)["probabilities"]
+class Hearing(Listener):
+    def _keep(self, message):
+        self.latest[message.topic] = json.loads(message.payload)["probabilities"]
 
+
+def test_every_pair_turns_neutral_when_the_engine_is_killed(mosquitto, tmp_path):
+    url, topics = mosquitto().url, [TOPIC, TOPIC.replace("btc", "eth")]
+    options = "--horizon", 1, "--max-age", "1h", "--hummingbot", "A=BTC-USDT", "--hummingbot", "B=ETH-USDT"
+    with Hearing(url, ["hbot/#"]) as hearing, Running(tmp_path, url, *options) as engine:
+        engine.wait_until_online()
+        publish(url, [alternating(symbol, 2000) for symbol in "AB"])
+        wait_for(lambda: all(hearing.latest.get(topic, NEUTRAL) != NEUTRAL for topic in topics))
+        engine.kill()
+        wait_for(lambda: all(hearing.latest[topic] == NEUTRAL for topic in topics), 5)
+
+
+def alternating(symbol, count):
+    """A tick a second up to now, so that a call of one step stands for a second."""
+    ticks = [{"ts": time.time() - count + i + 1, "price": 100 + i % 2} for i in range(count)]
+    return Publication(f"ticks/{symbol}", json.dumps(ticks).encode())
+
+
+def test_a_live_engine_calls_and_then_goes_neutral(tmp_path):
     def alternate(url, count):
         ticks = [{"price": 100 + i % 2} for i in range(count)]
         publish(url, [Publication("ticks/BTC-USDT", json.dumps(ticks).encode())])

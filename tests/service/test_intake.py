@@ -53,6 +53,12 @@ def test_symbols_filter_ticks_whatever_their_topic(start):
     assert (core.engine.symbols, core.counters.ignored) == (["A"], 2)
 
 
+def test_a_named_symbol_keeps_its_dots_although_rabbitmq_splits_its_topic_there(start):
+    core = start(symbols=["VOD.L", "BP.L"], ticks_topic="md.uk/{symbol}")
+    ticks = [tick("md/uk/VOD/L"), tick("md/uk/BP/L"), tick("md.uk/BP.L")]
+    assert [one["symbol"] for _, one in published(core, ticks)] == ["VOD.L", "BP.L", "BP.L"]
+
+
 def test_symbols_past_the_limit_are_rejected_and_stay_so_when_it_is_raised(start):
     core = start(Config(max_symbols=2))
     assert len(published(core, [tick(f"ticks/{symbol}") for symbol in "ABCDA"])) == 3

@@ -7,13 +7,16 @@ import asyncio
 import contextlib
 import secrets
 import ssl
+import struct
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any
 
 import mqttium
 from mqttium.api import AsyncClient, Properties, PublishMessage, PublishReceipt
-from mqttium.api import Message as Delivery
+from mqttium.protocol.effects import EffectKind
+from mqttium.types import _decoded_message
 
 from stream_connectors.mqtt.broker import (
     PASSWORD_VARIABLE,
@@ -34,6 +37,8 @@ _LARGEST_PACKET = 268_435_455  # with less, one oversized message would stall th
 _NOT_LET_IN = {0x04, 0x05, 0x86, 0x87, 0x8A, 0x8C}
 _OVER_QUOTA = 0x97
 _TAKEN_OVER = 0x8E
+_WILL_CHANGES: dict[int, dict[str, Any]] = {0x9A: {"retain": False}, 0x9B: {"qos": 0}}  # by reason code
+_PUBACK = struct.Struct(">HH")
 _HUNG_UP = (mqttium.NotConnectedError, ConnectionResetError, BrokenPipeError)
 
 
@@ -46,28 +51,71 @@ async def connect(
     With `session`, a client id, the broker keeps messages for us while we are away, and each message
     received must be acknowledged.
     """
-    for version in broker.versions:
-        connection = Connection(broker, version, session, will)
-        try:
-            await connection.open()
-            break
-        except BrokerLost as error:
-            # Older brokers meet MQTT 5 with a refusal, by hanging up, or with silence.
-            if version == broker.versions[-1] or isinstance(error.__cause__, mqttium.ConnectError):
-                raise
+    connection = await _open(broker, session, will)
     try:
         yield connection
     finally:
         await connection.close()
 
 
+async def _open(broker: Broker, session: str | None, will: Publication | None) -> "Connection":
+    *preferred, last = broker.versions
+    for version in preferred:
+        try:
+            return await _open_within_limits(broker, version, session, will)
+        except BrokerLost as error:
+            # Older brokers meet MQTT 5 with a refusal, by hanging up, or with silence.
+            if isinstance(error.__cause__, mqttium.ConnectError):
+                raise
+    return await _open_within_limits(broker, last, session, will)
+
+
+async def _open_within_limits(
+    broker: Broker, version: str, session: str | None, will: Publication | None
+) -> "Connection":
+    """A broker without retained messages, or without QoS 1, turns down a will that needs them."""
+    try:
+        return await Connection(broker, version, session, will).open()
+    except BrokerLost as error:
+        if will is None:
+            raise
+        if version == "5":
+            change = _WILL_CHANGES.get(getattr(error.__cause__, "reason_code", 0))
+            if change is None or will._replace(**change) == will:
+                raise
+            return await _open_within_limits(broker, version, session, will._replace(**change))
+        if isinstance(error.__cause__, mqttium.ConnectError):
+            raise
+    # MQTT 3.1.1 gives no reason, so each limit is tried. First a plain will shows that the broker is up.
+    await (await Connection(broker, version, None, will._replace(qos=0, retain=False)).open()).close()
+    can_retain = await _takes(broker, will._replace(qos=0, retain=True))
+    most_qos = int(await _takes(broker, will._replace(qos=1, retain=False)))
+    will = will._replace(qos=min(will.qos, most_qos), retain=will.retain and can_retain)
+    connection = await Connection(broker, version, session, will).open()
+    connection.can_retain, connection.most_qos = can_retain, most_qos
+    return connection
+
+
+async def _takes(broker: Broker, will: Publication) -> bool:
+    try:
+        await (await Connection(broker, "3.1.1", None, will).open()).close()
+    except BrokerLost as error:
+        if isinstance(error.__cause__, mqttium.ConnectError):
+            raise
+        return False
+    return True
+
+
 class Connection:
+    """What is published keeps within the broker's limits: it is unretained, or at QoS 0, where it must be."""
+
     def __init__(self, broker: Broker, version: str, session: str | None, will: Publication | None) -> None:
         self.broker, self.version = broker, version
         self.resumed = False  # whether the broker still had our session
+        self.can_retain, self.most_qos = True, 1
+        self.session_seconds: int | None = None  # how long the broker keeps the session, if it says
         self._durable, self._let_in = session is not None, False
-        self._unacknowledged: deque[Delivery] = deque()
-        self._packet_ids: set[int] = set()
+        self._unacknowledged: deque[int] = deque()  # packet ids
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         username, password = broker.credentials()
         lasting = self._durable and version == "5"
@@ -80,7 +128,6 @@ class Connection:
             username=username,
             password=password,
             will=PublishMessage(will.topic, will.payload, will.qos, will.retain) if will else None,
-            manual_ack=self._durable,
             maximum_packet_size=_LARGEST_PACKET,
             max_inbound_inflight=WINDOW if lasting else 65_535,
             max_iterator_messages=1024,
@@ -89,8 +136,12 @@ class Connection:
             connect_timeout=5,
         )
         self._client.on_disconnect = self._on_disconnect
+        if self._durable:
+            # mqttium's own manual acknowledgement hands over an earlier message in place of one with its id,
+            # hangs up on a broker that overruns its window, and takes a third of a live engine's time.
+            self._client._engine.inbound._on_qos1 = self._deliver_unacknowledged
 
-    async def open(self) -> None:
+    async def open(self) -> "Connection":
         broker, client = self.broker, self._client
         with self._plain_errors():
             if broker.websocket_url:
@@ -98,9 +149,10 @@ class Connection:
             else:
                 answer = await client.connect(broker.host, broker.port, ssl=broker.tls())
         self._let_in, self.resumed = True, answer.session_present
-        # Mosquitto 2.0.11 overruns the window that it is given. mqttium would hang up each time, and has
-        # no public way to ask for one limit and put up with another.
-        client._engine.inbound._receive_maximum = 65_535
+        granted = client.negotiated
+        self.can_retain, self.most_qos = granted.retain_available, min(granted.maximum_qos, 1)
+        self.session_seconds = granted.session_expiry_interval
+        return self
 
     async def close(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -128,16 +180,9 @@ class Connection:
     async def messages(self) -> AsyncIterator[Message]:
         """What arrives, until the connection is lost. While this is not read, nor is the socket."""
         async for delivery in self._client.messages():
-            packet_id = delivery.mid or 0
+            packet_id = (delivery.mid or 0) if delivery.qos == 1 else 0
             if packet_id and self._durable:
-                if packet_id in self._packet_ids:  # mqttium hands over the earlier message in its place
-                    raise BrokerRefused(
-                        f"{self.broker} reused the id of a message still in flight, so the stream cannot be "
-                        "trusted; nothing false was learned. Mosquitto 2.0.11 does this when its queue "
-                        "overflows: upgrade it, or keep the backlog under 60,000 messages"
-                    )
-                self._packet_ids.add(packet_id)
-                self._unacknowledged.append(delivery)
+                self._unacknowledged.append(packet_id)
             yield Message(
                 delivery.topic, delivery.payload, time.time_ns(), packet_id, delivery.dup, delivery.retain
             )
@@ -151,17 +196,18 @@ class Connection:
 
     async def acknowledge(self, count: int) -> None:
         """Acknowledges the oldest `count` messages that have a packet id."""
-        with self._plain_errors():
-            for _ in range(count):
-                delivery = self._unacknowledged.popleft()
-                self._packet_ids.discard(delivery.mid)
-                await self._client.ack(delivery)
+        if count and self._client.is_connected:
+            packets = [_PUBACK.pack(0x4002, self._unacknowledged.popleft()) for _ in range(count)]
+            with self._plain_errors():
+                self._client._engine._send_ack(b"".join(packets))
+                self._client._finalize_loop_commands()
 
     async def publish(self, publications: Iterable[Publication]) -> Receipts:
         """Queues messages in order, waiting while the queue is full. `confirm` takes the receipts."""
         client, receipts = self._client, []
         with self._plain_errors():
             for topic, payload, qos, retain in publications:
+                qos, retain = qos and self.most_qos, retain and self.can_retain
                 try:
                     receipts.append(client.publish_nowait(topic, payload, qos=qos, retain=retain))
                 except mqttium.FlowControlError:
@@ -173,6 +219,12 @@ class Connection:
         with self._plain_errors():
             for receipt in reversed(receipts):  # the last is confirmed last, so there is one wait
                 await receipt.wait()
+
+    def _deliver_unacknowledged(
+        self, *, topic: str, payload: bytes, mid: int, retain: bool, dup: bool, **_: Any
+    ) -> None:
+        delivery = _decoded_message(topic, payload, mqttium.QoS.AT_LEAST_ONCE, retain, dup, mid, None)
+        self._client._engine._emit(EffectKind.MESSAGE, delivery)
 
     def _on_disconnect(self, cause: BaseException | None) -> None:
         if not self._ended.done():

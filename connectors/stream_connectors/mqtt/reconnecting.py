@@ -23,15 +23,19 @@ class Reconnector:
         self._ever_let_in = False
         self._warning, self._warned_at = "", 0.0
 
-    async def keep_running(self, connect: Callable[[], Awaitable[None]]) -> None:
+    async def keep_running(self, connect: Callable[[], Awaitable[object]]) -> None:
         """Calls `connect` until it returns or `stopping` is set. Raises what only a person can mend."""
+
+        async def attempt() -> None:  # tenacity awaits only what is plainly a coroutine function
+            await connect()
+
         await tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(self._may_pass),
             stop=lambda _: self._stopping.is_set(),
             wait=self._wait,
             before_sleep=self._warn,
             retry_error_callback=lambda _: None,
-        )(connect)
+        )(attempt)
 
     def let_in(self) -> None:
         """`connect` calls this when the broker has accepted it."""

@@ -20,6 +20,11 @@ def topic_level(text: str) -> str:
     return _UNSAFE_IN_LEVEL.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), text)
 
 
+def spellings(topic: str) -> tuple[str, ...]:
+    """The ways in which a topic may be delivered. RabbitMQ turns each dot into a slash."""
+    return tuple(dict.fromkeys([topic, topic.replace(".", "/")]))
+
+
 def check_topic(topic: str, what: str) -> None:
     _check_text(topic, what)
     if "+" in topic or "#" in topic or topic.startswith("$"):

@@ -38,6 +38,8 @@ class Status(Struct):
     bar: str = ""
     horizon: int = 0
     symbols: int = 0
+    quiet_symbols: Annotated[tuple[str, ...], Meta(description="Up to 20 that have no recent tick.")] = ()
+    session_seconds: Annotated[int | None, Meta(description="How long the broker waits for it.")] = None
     uptime_seconds: float = 0.0
     tick_rate: float = 0.0
     lag_seconds: Annotated[float | None, Meta(description="The latest tick's age when learned.")] = None

@@ -17,7 +17,7 @@ from stream_engine.service.health.monitor import Health
 
 Status = Callable[[], dict[str, Any]]
 
-_HEALTHY = ("ok", "warming_up", "waiting", "behind")
+_HEALTHY = ("ok", "warming_up", "waiting", "behind", "ticks_lost", "partly_quiet")
 _GAUGES = {
     "symbols": "Symbols known.",
     "tick_rate": "Ticks a second.",

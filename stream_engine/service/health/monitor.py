@@ -14,60 +14,78 @@ from stream_connectors.mqtt.topics import topic_level
 from stream_engine.config.engine import duration_ns
 from stream_engine.records.steps import WARMING_UP
 from stream_engine.service.core import Core
+from stream_engine.service.health.freshness import Freshness
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.journal import Entry
 
 log = logging.getLogger(__name__)
 
-Health = Literal["disconnected", "disk_full", "behind", "quiet", "waiting", "warming_up", "ok"]
+Health = Literal[
+    "disk_full", "disconnected", "quiet", "ticks_lost", "behind", "lagging", "partly_quiet", "waiting",
+    "warming_up", "ok",
+]  # fmt: skip
 OFFLINE = b'{"state":"offline","health":"disconnected"}'
 
 _STATUS_SECONDS = 1.0
 _SCORES_SECONDS = 3.0
 _SCORE_ROUNDS = 20  # a card takes as long as fifty ticks, so they are made a few at a time
 _WARN_SECONDS = 10.0
-_WARNINGS = {
-    "dropped": "dropped %d QoS 0 messages that came too fast; publish at QoS 1 to lose none",
-    "broker_dropped": "the broker dropped %d messages meant for this engine; raise its max_queued_messages",
+_LOSS_SECONDS = 60.0  # for which a loss shows in the health
+_SYMBOLS_NAMED = 20
+_LOSSES = {
+    "dropped": "dropped {} QoS 0 messages that came too fast; publish at QoS 1 to lose none",
+    "broker_dropped": "the broker dropped messages meant for this engine; raise its max_queued_messages",
+    "feed_gaps": "ticks are missing from the feed, by its own ids or its own word; check its publisher",
+    "sessions_lost": "the broker has kept no session for this engine; any ticks sent meanwhile are lost",
+    "qos_0_outages": "any ticks sent while the engine was away are lost, since they come at QoS 0; "
+    "publish at QoS 1 to lose none",
 }
 
 
 class Monitor:
     def __init__(self, settings: ServiceConfig, core: Core) -> None:
         self.connected = self.disk_full = self.behind = False
+        self.session_seconds: int | None = None
         self._settings, self._core = settings, core
         self._quiet_seconds = duration_ns(settings.quiet_after) / 1e9
+        self._freshness = Freshness(settings.symbols, duration_ns(settings.quiet_after), time.time_ns())
         self._started = self._rated_at = time.monotonic()
-        self._duplicates_before = core.engine.duplicates
         self._last_tick_at: float | None = None
         self._lag = self._tick_rate = 0.0
         self._rated_ticks = 0
         self._warm = False
         self._unscored: set[int] = set()
         self._scoring: list[int] = []
-        self._status_due = self._scores_due = self._warnings_due = self._rejections_due = 0.0
-        self._warned: dict[str, int] = {}
-        self._said_quiet = False
+        self._duplicates_before = core.engine.duplicates
+        self._status_due = self._scores_due = self._rejections_due = self._lossy_until = 0.0
+        self._losses = dict.fromkeys(_LOSSES, 0)  # as last warned of
+        self._warnings_due = dict.fromkeys(_LOSSES, 0.0)
+        self._said: Health = "ok"
 
     def go_online(self) -> Publication:
         self.connected = True
         self._unscored.update(range(len(self._core.engine.symbols)))  # the broker may have lost them
+        self._warn_of_losses(time.monotonic())
         return self.status_message()
 
     def saw(self, entry: Entry, now_ns: int) -> None:
         if entry.from_feed:
             self._last_tick_at, self._lag = time.monotonic(), (now_ns - int(entry.ticks["ts"][-1])) / 1e9
+            self._freshness.hear(entry.ticks, self._core.engine.symbols, now_ns)
         self._unscored.update(entry.signals["slot"].tolist())
         self._warm = self._warm or bool(np.any(entry.signals["reason"] != WARMING_UP))
 
     @property
     def health(self) -> Health:
-        silence = time.monotonic() - (self._last_tick_at or self._started)
+        now, (fresh, out_of_date) = time.monotonic(), self._freshness.sort(time.time_ns())
         troubles: dict[Health, bool] = {
             "disk_full": self.disk_full,
             "disconnected": not self.connected,
+            "quiet": now - (self._last_tick_at or self._started) > self._quiet_seconds,
+            "ticks_lost": now < self._lossy_until,
             "behind": self.behind,
-            "quiet": silence > self._quiet_seconds,
+            "lagging": self._last_tick_at is not None and not fresh,
+            "partly_quiet": bool(out_of_date),
             "waiting": self._last_tick_at is None,
             "warming_up": not self._warm,
         }
@@ -83,6 +101,8 @@ class Monitor:
             "bar": core.engine.config.bar,
             "horizon": core.engine.config.horizon,
             "symbols": len(core.engine.symbols),
+            "quiet_symbols": self._freshness.sort(time.time_ns())[1][:_SYMBOLS_NAMED],
+            "session_seconds": self.session_seconds,
             "uptime_seconds": round(now - self._started, 1),
             "tick_rate": round(self._tick_rate, 1),
             "lag_seconds": None if heard is None else round(self._lag, 4),
@@ -94,8 +114,8 @@ class Monitor:
         # At QoS 0 it does not queue behind signals, so it stays fresh when the broker is slow.
         return Publication(self._settings.engine_topic("status"), msgspec.json.encode(self.status()), 0, True)
 
-    def offline_message(self, qos: int) -> Publication:
-        return Publication(self._settings.engine_topic("status"), OFFLINE, qos, True)
+    def offline_message(self) -> Publication:
+        return Publication(self._settings.engine_topic("status"), OFFLINE, retain=True)
 
     def reports(self) -> list[Publication]:
         """What is due to be said. Call it several times a second."""
@@ -116,17 +136,27 @@ class Monitor:
         counters.duplicates = self._core.engine.duplicates - self._duplicates_before
         self._tick_rate = (counters.ticks - self._rated_ticks) / max(now - self._rated_at, 1e-3)
         self._rated_ticks, self._rated_at = counters.ticks, now
-        for name, warning in _WARNINGS.items():
-            if now >= self._warnings_due and (more := getattr(counters, name) - self._warned.get(name, 0)):
-                log.warning(warning, more)
-                self._warned[name], self._warnings_due = getattr(counters, name), now + _WARN_SECONDS
-        quiet, self._said_quiet = self.health == "quiet" and not self._said_quiet, self.health == "quiet"
-        if quiet:
-            log.warning(
-                "no tick on %s for %s; check the feed, and that the broker lets this client read that topic",
-                self._settings.ticks_topic,
-                self._settings.quiet_after,
-            )
+        self._freshness.forget_the_dead(self._core.engine.symbols, time.time_ns())
+        self._warn_of_losses(now)
+        if self._said != (health := self.health):
+            self._said = health
+            self._warn_of_the_feed(health)
+
+    def _warn_of_losses(self, now: float) -> None:
+        for name, warning in _LOSSES.items():
+            more = getattr(self._core.counters, name) - self._losses[name]
+            if more and now >= self._warnings_due[name]:
+                log.warning(warning.format(more))
+                self._losses[name] += more
+                self._warnings_due[name], self._lossy_until = now + _WARN_SECONDS, now + _LOSS_SECONDS
+
+    def _warn_of_the_feed(self, health: Health) -> None:
+        topic, limit = self._settings.ticks_topic, self._settings.quiet_after
+        if health == "quiet":
+            mend = "check the feed, and that the broker lets this client read that topic"
+            log.warning("no tick on %s for %s; %s", topic, limit, mend)
+        elif health == "lagging":
+            log.warning("the ticks on %s are over %s old; check the feed, its clock and --tz", topic, limit)
 
     def _rejections(self, now: float) -> list[Publication]:
         latest, topic = self._core.intake.rejections, self._settings.engine_topic("rejected")

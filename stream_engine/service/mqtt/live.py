@@ -15,7 +15,10 @@ from stream_engine.config import Config
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.hummingbot import Hummingbot
+from stream_engine.service.mqtt.claim import claim_name
+from stream_engine.service.mqtt.probes import Probes
 from stream_engine.service.mqtt.session import Session
+from stream_engine.service.mqtt.sink import connect_with_wills
 from stream_engine.service.outputs import Output
 from stream_engine.service.pump import BEAT_SECONDS
 from stream_engine.service.settings import ServiceConfig
@@ -38,8 +41,12 @@ class Service:
         outputs: Sequence[Output] = (),
     ) -> None:
         self.settings, self._outputs = settings, list(outputs)
+        self._hummingbot: Hummingbot | None = None
         if settings.hummingbot:
-            self._outputs.append(Hummingbot(settings.hummingbot, settings.hummingbot_topic, settings.max_age))
+            self._hummingbot = Hummingbot(settings.hummingbot, settings.hummingbot_topic, settings.max_age)
+            self._outputs.append(self._hummingbot)
+        self._started_ns = time.time_ns()
+        self._hears_itself = False
         self._broker = settings.endpoint()
         self.core = Core(settings, config, fields)
         self.engine, self._session = self.core.engine, self.core.folder.session(settings.name)
@@ -76,23 +83,30 @@ class Service:
             await self._save(deadline)
 
     async def _connect(self) -> None:
-        will = self.monitor.offline_message(qos=1)
-        async with mqtt.connect(self._broker, session=self._session, will=will) as connection:
-            self._reconnector.let_in()
-            try:
-                await Session(connection, self.settings, self.core, self.monitor, self._outputs).run(
-                    lambda: self._on_ready(connection.version), self._stopping
+        if not self._hears_itself:
+            self._hears_itself = await claim_name(self.settings, self._started_ns)
+            if not self._hears_itself and not self.ready.is_set():
+                log.warning(
+                    "the broker does not let the engine read %s; until it does, a second engine of this name "
+                    "goes unnoticed, and a loss shows only at the next tick",
+                    self.settings.engine_topic("#"),
                 )
+        probes = Probes(self.settings, self._started_ns) if self._hears_itself else None
+        offline = self.monitor.offline_message()
+        wills = self._hummingbot.last_wills(time.time_ns()) if self._hummingbot else []
+        async with connect_with_wills(self._broker, self._session, offline, wills) as sink:
+            self._reconnector.let_in()
+            session = Session(sink, probes, self.settings, self.core, self.monitor, self._outputs)
+            try:
+                await session.run(lambda: self._on_ready(sink.main), self._stopping)
             except BrokerLost:
                 self.core.counters.disconnects += 1
                 raise
-            finally:
-                with contextlib.suppress(BrokerLost, TimeoutError):  # a polite disconnection voids the will
-                    async with asyncio.timeout(0.3):
-                        await connection.publish([self.monitor.offline_message(qos=0)])
 
-    def _on_ready(self, version: str) -> None:
-        settings = self.settings
+    def _on_ready(self, connection: mqtt.Connection) -> None:
+        settings, version = self.settings, connection.version
+        if not self.ready.is_set():
+            _warn_of_limits(connection)
         log.info(
             "online at %s (MQTT %s): ticks from %s, signals to %s, state in %s",
             *(self._broker, version, settings.ticks_topic, settings.signals_topic, settings.state),
@@ -135,6 +149,18 @@ class Service:
         from stream_engine.service.health.metrics import serve_metrics
 
         return serve_metrics(self.settings.metrics_host, self.settings.metrics_port, self.monitor.status)
+
+
+def _warn_of_limits(connection: mqtt.Connection) -> None:
+    if not connection.can_retain:
+        log.warning("the broker retains no messages, so a new subscriber waits for the status and scores")
+    if not connection.most_qos:
+        log.warning("the broker takes only QoS 0, so a signal is lost if the connection breaks as it is sent")
+    if connection.session_seconds is not None and connection.session_seconds < mqtt.SESSION_SECONDS:
+        log.warning(
+            "the broker keeps the engine's session for only %d seconds; a longer outage loses its ticks",
+            connection.session_seconds,
+        )
 
 
 def _try_to(write: Callable[[], None]) -> None:

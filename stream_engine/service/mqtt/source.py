@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 
 from stream_connectors.mqtt.broker import Message
 from stream_connectors.mqtt.client import WINDOW, Connection
 from stream_engine.service.counters import Counters
+from stream_engine.service.mqtt.probes import PROBE_SECONDS
 from stream_engine.service.mqtt.receiver import Receiver
 from stream_engine.service.transport import Batch
 
@@ -28,7 +30,9 @@ class MqttSource:
         self._arrived, self._room = arrived, asyncio.Event()
         self._messages: deque[Message] = deque()
         self._bytes = 0
-        self._overrun = False
+        self._overrun = self._uncommitted = False
+        self._taken = 0
+        self._drops: deque[int] = deque()  # how many messages had been kept before each run of dropped ones
 
     @property
     def waiting_since_ns(self) -> int | None:
@@ -43,6 +47,8 @@ class MqttSource:
         async for message in self._connection.messages():
             if self.full and not message.packet_id:
                 self._counters.dropped += 1
+                if not self._drops or self._drops[-1] != self._taken + len(self._messages):
+                    self._drops.append(self._taken + len(self._messages))
                 continue
             while self.full:
                 self._room.clear()
@@ -53,18 +59,33 @@ class MqttSource:
 
     def take(self) -> list[Batch]:
         self._notice_overrun()
+        if self._drops and self._drops[0] == self._taken:
+            self._drops.popleft()
+            self._receiver.note_loss()
         taken, size = [], 0
-        for _ in range(min(len(self._messages), _BATCH_MESSAGES)):
+        before_drop = self._drops[0] - self._taken if self._drops else _BATCH_MESSAGES
+        for _ in range(min(len(self._messages), _BATCH_MESSAGES, before_drop)):
             taken.append(message := self._messages.popleft())
             size += len(message.payload) + len(message.topic)
             if size >= _BATCH_BYTES:
                 break
         self._bytes -= size
+        self._taken += len(taken)
+        self._uncommitted = True
         self._room.set()
-        return self._receiver.sort(taken)
+        return self._receiver.sort(taken, time.time_ns())
 
     async def acknowledge(self) -> None:
-        await self._connection.acknowledge(self._receiver.acknowledgements())
+        self._uncommitted = False
+        await self._connection.acknowledge(self._receiver.acknowledgements(time.time_ns()))
+
+    async def acknowledge_when_idle(self) -> None:
+        """Where no probes follow them, the acknowledgements that are held back go out once the feed rests."""
+        while True:
+            taken = self._taken
+            await asyncio.sleep(PROBE_SECONDS)
+            if taken == self._taken and not self._uncommitted:
+                await self._connection.acknowledge(self._receiver.acknowledgements(0, hold_back=False))
 
     def _notice_overrun(self) -> None:
         if not self._overrun and self._connection.overrun:

@@ -84,7 +84,6 @@ class StateFolder:
             return
         # Room is made for as much again as has just come. Little goes at a time, so that no tick waits long.
         added, self._untrimmed = self._untrimmed, 0
-        self.journal.trim_marks(confirmed)
         floor = max(self._journal_bytes - added, self.journal.size - 2 * added)
         held = self.checkpoints.positions()
         while held:
@@ -115,6 +114,7 @@ class StateFolder:
             lock = os.open(self.path, os.O_RDONLY)
             self._held.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._check_writable()
         except BlockingIOError:
             raise InputError(
                 f"another engine is using {self.path}; stop it, or give this one its own --state"
@@ -123,6 +123,12 @@ class StateFolder:
             raise InputError(
                 f"cannot use {self.path} as a state folder: {error.strerror}; choose another --state"
             ) from None
+
+    def _check_writable(self) -> None:
+        """SQLite would open such a folder for reading, and fail only at the first tick."""
+        for path in self.path, *self.path.glob(f"{JOURNAL}*"):
+            if not os.access(path, os.W_OK, effective_ids=True):
+                raise InputError(f"{path} is read-only; let this user write to it, or choose another --state")
 
     def _recover(self, config: Config) -> None:
         positions = self.checkpoints.positions()

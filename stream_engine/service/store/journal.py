@@ -18,7 +18,8 @@ from stream_engine.service.store.stored import SIGNAL
 
 FORMAT = 1
 MARK_BYTES = 8
-REMEMBERED = 65_534  # marks
+REMEMBERED = 2**17  # marks: twice as many as a broker has ids for
+_MARKS_AT_ONCE = 256  # are let go
 
 _SCHEMA = f"""
 BEGIN;
@@ -106,7 +107,7 @@ class Journal:
             row = entry.position, _checksum(parts), *parts
             db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", row)
             if marks:
-                db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (messages, entry.position, marks))
+                self._put_marks(marks)
             if newcomers:
                 db.executemany("REPLACE INTO symbols VALUES (?, ?)", enumerate(newcomers, len(self.symbols)))
             if notes:
@@ -133,13 +134,17 @@ class Journal:
             settings, withheld, signals, ticks = parts
             yield Entry(after, np.frombuffer(ticks, TICK), np.frombuffer(signals, SIGNAL), withheld, settings)
 
-    def marks(self, confirmed: int) -> bytes:
-        """Those of the messages whose acknowledgement may not have reached the broker, oldest first."""
+    def marks(self) -> bytes:
+        """Those of the latest messages, oldest first."""
         with self._reading():
-            settled = self._settled(confirmed)
             query = "SELECT marks FROM marks WHERE messages_so_far > ? ORDER BY messages_so_far"
-            stored = b"".join(marks for (marks,) in self._db.execute(query, (settled,)))
-        return stored[(settled - self._messages) * MARK_BYTES :]
+            return b"".join(marks for (marks,) in self._db.execute(query, (self._messages - REMEMBERED,)))
+
+    def append_marks(self, marks: bytes) -> None:
+        """For messages that gave no tick."""
+        with self._writing():
+            self._put_marks(marks)
+        self._messages += len(marks) // MARK_BYTES
 
     def forget_marks(self) -> None:
         with self._writing() as db:
@@ -165,21 +170,11 @@ class Journal:
                     reached, size = row[0], size - row[1]
             db.execute("DELETE FROM entries WHERE position <= ?", (reached,))
 
-    def trim_marks(self, confirmed: int) -> None:
-        with self._writing() as db:
-            # The last settled row stays, to show where the settled ones end.
-            query = "SELECT max(messages_so_far) FROM marks WHERE messages_so_far <= ?"
-            db.execute(f"DELETE FROM marks WHERE messages_so_far < ({query})", (self._settled(confirmed),))
-
-    def _settled(self, confirmed: int) -> int:
-        """How many messages the broker cannot send again.
-
-        It can have no more unacknowledged than there are packet ids, unless it reuses them. Even then it
-        has read the acknowledgements that went out before the signals which it has confirmed.
-        """
-        query = "SELECT messages_so_far FROM marks WHERE position < ? ORDER BY messages_so_far DESC LIMIT 1"
-        proven = self._db.execute(query, (confirmed,)).fetchone()
-        return min(self._messages - REMEMBERED, proven[0] if proven else 0)
+    def _put_marks(self, marks: bytes) -> None:
+        messages = self._messages + len(marks) // MARK_BYTES
+        self._db.execute("REPLACE INTO marks VALUES (?, NULL, ?)", (messages, marks))
+        if messages // _MARKS_AT_ONCE > self._messages // _MARKS_AT_ONCE:
+            self._db.execute("DELETE FROM marks WHERE messages_so_far <= ?", (messages - REMEMBERED,))
 
     def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
@@ -195,7 +190,9 @@ class Journal:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield self._db
         except sqlite3.OperationalError as error:
-            raise Unwritable(f"cannot write to {self.path}: {error}; is the disk full?") from None
+            read_only = error.sqlite_errorname.startswith("SQLITE_READONLY")
+            mend = "let this user write to it." if read_only else "is the disk full?"
+            raise Unwritable(f"cannot write to {self.path}: {error}; {mend}") from None
         except sqlite3.DatabaseError as error:
             raise self._damaged(error) from None
 

@@ -1,17 +1,37 @@
+import time
+
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.settings import ServiceConfig
-from tests.live import tick_messages
-from tests.service.driving import NOW, TICKS, deliveries, learn
+from tests.service.driving import NOW, SECOND, deliveries, learn, tick
 
 
 def test_health_tells_the_troubles_apart(start, monkeypatch):
+    clock = [NOW]
+    monkeypatch.setattr(time, "time_ns", lambda: clock[0])
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0] / SECOND)
     core = start()
-    monitor = Monitor(ServiceConfig(quiet_after="5s"), core)
-    seen = [monitor.health]
-    monitor.connected = True
-    seen.append(monitor.health)
-    for ticks in TICKS[:2], tick_messages(5000):
-        monitor.saw(learn(core, deliveries(ticks)), NOW)
-        seen.append(monitor.health)
-    monitor._last_tick_at -= 6
-    assert [*seen, monitor.health] == ["disconnected", "waiting", "warming_up", "ok", "quiet"]
+    monitor = Monitor(ServiceConfig(), core)
+
+    def after(seconds, symbols="", age=0, count=1):
+        clock[0] += seconds * SECOND
+        ts = clock[0] - age * SECOND
+        ticks = [tick(f"ticks/{name}", ts=ts + i, price=9 + i % 7) for i in range(count) for name in symbols]
+        if ticks:
+            learn(core, deliveries(ticks))
+            monitor.saw(list(core.journal.entries())[-1], clock[0])
+        monitor.reports()
+        return monitor.health
+
+    assert after(0) == "disconnected"
+    monitor.go_online()
+    assert after(0) == "waiting"
+    assert after(1, "A", age=3600) == "lagging"
+    assert after(1, "AB") == "warming_up"
+    assert after(1, "AB", count=2500) == "ok"
+    assert after(61, "A") == "partly_quiet"
+    assert monitor.status()["quiet_symbols"] == ["B"]
+    assert after(61) == "quiet"
+    assert after(3600, "A") == "ok"  # B has gone for good
+    core.counters.feed_gaps += 1
+    assert after(1, "A") == "ticks_lost"
+    assert after(61, "A") == "ok"

@@ -1,4 +1,4 @@
-"""Just enough of an MQTT 5 broker, for one client, to misbehave on demand."""
+"""Just enough of an MQTT 5 broker, to misbehave on demand."""
 
 import contextlib
 import socket
@@ -15,18 +15,20 @@ def packet(first_byte, body):
     return bytes([first_byte, *length, size]) + body
 
 
-def delivery(message, packet_id=0):
+def delivery(message, packet_id=0, resent=False):
     topic, number = message.topic.encode(), packet_id.to_bytes(2) if packet_id else b""
-    return packet(
-        0x32 if packet_id else 0x30, len(topic).to_bytes(2) + topic + number + b"\0" + message.payload
-    )
+    first_byte = 0x30 | bool(packet_id) << 1 | resent << 3
+    return packet(first_byte, len(topic).to_bytes(2) + topic + number + b"\0" + message.payload)
 
 
 class ScriptedBroker:
-    """Answers the subscription with `granted`. It can be told not to confirm what is published."""
+    """Answers a subscription with `granted`, and passes nothing on. It can be told not to confirm.
 
-    def __init__(self, granted=1):
-        self.acknowledged = 0
+    It serves one connection at a time, and hangs up on one that subscribes to an engine's own topics.
+    """
+
+    def __init__(self, granted=1, properties=b""):
+        self.acknowledged, self._properties = 0, properties
         self._granted, self._owed, self._confirming, self._lock = granted, [], True, threading.RLock()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -50,7 +52,12 @@ class ScriptedBroker:
                 self._owed = []
 
     def _serve(self):
-        self._socket, _ = self._listener.accept()
+        with contextlib.suppress(OSError):
+            while True:
+                self._socket, _ = self._listener.accept()
+                self._converse()
+
+    def _converse(self):
         with self._socket, self._socket.makefile("rb") as stream, contextlib.suppress(OSError):
             while first := stream.read(1):
                 size, shift = 0, 0
@@ -61,7 +68,9 @@ class ScriptedBroker:
     def _answer(self, first_byte, body):
         kind = first_byte >> 4
         if kind == CONNECT:
-            self.send([packet(0x20, b"\0\0\0")])
+            self.send([packet(0x20, bytes([0, 0, len(self._properties)]) + self._properties)])
+        elif kind == SUBSCRIBE and b"engines/" in body:
+            raise ConnectionAbortedError
         elif kind == SUBSCRIBE:
             self.send([packet(0x90, body[:2] + bytes([0, self._granted]))])
         elif kind == PUBACK:

@@ -1,35 +1,23 @@
 """A live engine among brokers and disks that fail."""
 
-import json
 import resource
 import signal
 import time
-import urllib.error
-import urllib.request
 
 import pytest
 
 from scripts.kill_test import survive
 from scripts.soak_test import soak
 from stream_connectors.mqtt import client as mqtt
-from stream_connectors.mqtt.broker import BrokerRefused
 from stream_engine.service import pump
 from stream_engine.service.mqtt import source
+from stream_engine.service.store.record import open_record
 from tests.brokers import free_port, wait_for
-from tests.live import Listener, Running, Serving, publish, tick_messages, unbroken_signals
+from tests.live import Listener, Running, Serving, fetch, publish, tick_messages, unbroken_signals
 from tests.service.mqtt.scripted_broker import ScriptedBroker, delivery
 from tests.support import require
 
 TICKS = tick_messages(3000)
-
-
-def fetch(port, path):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(f"http://127.0.0.1:{port}{path}") as answer:
-            return answer.status, answer.read().decode()
-    except urllib.error.HTTPError as answer:
-        return answer.status, answer.read().decode()
 
 
 @pytest.mark.usefixtures("mosquitto")
@@ -78,16 +66,28 @@ def test_a_broker_that_forgets_the_session_is_reported(mosquitto, state, caplog)
     assert "kept no session" in caplog.text
 
 
-def test_a_broker_that_drops_messages_is_reported(mosquitto, state, caplog):
+def test_a_full_queue_is_reported_although_no_further_tick_comes(mosquitto, state, caplog):
     broker = mosquitto(max_queued_messages=200, max_inflight_messages=20)
     with Serving(state, broker.url) as serving:
         serving.wait_until_online()
     publish(broker.url, TICKS[:500])
     with Serving(state, broker.url) as serving:
-        wait_for(lambda: serving.counters.ticks >= 200)
-        publish(broker.url, TICKS[:1])
-        wait_for(lambda: "the broker dropped" in caplog.text)
-    assert serving.counters.ticks + serving.counters.broker_dropped == 501
+        wait_for(lambda: serving.service.monitor.health == "ticks_lost")
+    assert "the broker dropped messages" in caplog.text
+    assert serving.counters.broker_dropped == 1
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_an_outage_is_reported_only_if_ticks_come_at_qos_0(mosquitto, state, caplog, qos):
+    broker = mosquitto()
+    with Serving(state, broker.url) as serving:
+        serving.wait_until_online()
+        publish(broker.url, [message._replace(qos=qos) for message in TICKS[:200]])
+        wait_for(lambda: serving.counters.published == 200)
+    with Serving(state, broker.url) as serving:
+        serving.wait_until_online()
+        assert serving.service.monitor.health == ("waiting" if qos else "ticks_lost")
+    assert ("since they come at QoS 0" in caplog.text) == (not qos)
 
 
 def test_a_slow_broker_holds_back_acknowledgements_and_qos_0_is_dropped(state, monkeypatch, caplog):
@@ -118,16 +118,16 @@ def test_a_broker_that_breaks_flow_control_is_reported_and_put_up_with(state, mo
     assert serving.counters.disconnects == 0
 
 
-def test_a_reused_packet_id_stops_the_engine_before_it_learns_anything_false(state):
-    with (
-        ScriptedBroker() as broker,
-        pytest.raises(BrokerRefused, match="reused the id"),
-        Serving(state, broker.url) as serving,
-    ):
+def test_on_an_open_connection_a_resend_counts_once_and_a_reused_id_is_a_new_message(state):
+    a, b, c = (TICKS[0]._replace(payload=b'{"ts":1700000000,"price":%d}' % price) for price in (1, 2, 3))
+    with ScriptedBroker() as broker, Serving(state, broker.url) as serving:
         serving.wait_until_online()
-        broker.send(delivery(message, mid) for message, mid in zip(TICKS, [1, 2, 1], strict=False))
-        serving.outcome.result(10)
-    assert serving.counters.ticks <= 2
+        broker.send([delivery(a, 1), delivery(b, 2), delivery(a, 1, resent=True), delivery(c, 1)])
+        wait_for(lambda: broker.acknowledged == 4)
+        broker.send([delivery(b, 2, resent=True)])
+        wait_for(lambda: broker.acknowledged == 5)
+    with open_record(state) as record:
+        assert [price for batch in record.ticks() for price in batch.rows["price"]] == [1, 2, 3]
 
 
 def test_a_full_disk_is_said_and_loses_nothing_and_sigterm_needs_no_broker(mosquitto, tmp_path):
@@ -156,16 +156,3 @@ def test_stopping_does_not_wait_for_a_broker_that_hangs(mosquitto, state):
         broker.process.send_signal(signal.SIGSTOP)
         asked = time.monotonic()
     assert time.monotonic() - asked < 5
-
-
-def test_health_fails_on_a_silent_feed(mosquitto, state):
-    broker, port = mosquitto(), free_port()
-    with Serving(state, broker.url, metrics_port=port, quiet_after="400ms") as serving:
-        serving.wait_until_online()
-        wait_for(lambda: fetch(port, "/health")[0] == 503)
-        assert json.loads(fetch(port, "/health")[1])["health"] == "quiet"
-        wait_for(lambda: publish(broker.url, TICKS[:1]) or fetch(port, "/health")[0] == 200)
-        wait_for(lambda: fetch(port, "/health")[0] == 503)
-        metrics = fetch(port, "/metrics")[1]
-    assert f"stream_engine_ticks_total {serving.counters.ticks}.0" in metrics
-    assert 'stream_engine_health{health="quiet"} 1.0' in metrics

@@ -6,6 +6,7 @@ import pytest
 import trustme
 
 from stream_connectors.mqtt.broker import PASSWORD_VARIABLE, BrokerRefused
+from stream_engine.service.mqtt import claim
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import free_port, wait_for
 from tests.live import Listener, Serving, publish, tick_messages, unbroken_signals
@@ -62,6 +63,29 @@ def test_signals_come_over_each_transport(mosquitto, keys, state, scheme, versio
         serving.wait_until_online()
         publish(broker.url, TICKS)
         assert listener.wait_for_signals(len(TICKS)) == unbroken_signals(TICKS)
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("limit", "said"), [({"retain_available": "false"}, "retains no"), ({"max_qos": 0}, "takes only QoS 0")]
+)
+def test_a_brokers_limits_are_kept_to_and_said(mosquitto, state, caplog, monkeypatch, version, limit, said):
+    monkeypatch.setattr(claim, "LISTEN_SECONDS", 0.2)
+    url = mosquitto(**limit).url
+    with Listener(url) as listener, Serving(state, url, mqtt_version=version) as serving:
+        serving.wait_until_online()
+        publish(url, TICKS)
+        assert listener.wait_for_signals(len(TICKS)) == unbroken_signals(TICKS)
+        listener.wait_for_status(state="online", disconnects=0)
+    assert said in caplog.text
+
+
+def test_a_shorter_session_than_was_asked_for_is_said(state, caplog):
+    expiry = b"\x11" + (3600).to_bytes(4)
+    with ScriptedBroker(properties=expiry) as broker, Serving(state, broker.url) as serving:
+        wait_for(serving.service.ready.is_set)
+    assert "for only 3600 seconds" in caplog.text
+    assert serving.service.monitor.status()["session_seconds"] == 3600
 
 
 def test_a_certificate_is_checked_by_default(mosquitto, keys, state):

@@ -1,9 +1,12 @@
 """The state folder: damage, refusals, the cap, and warm starts."""
 
 import json
+import os
 import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +76,21 @@ def test_a_second_engine_is_refused(start, state):
     start()
     with pytest.raises(InputError, match="another engine is using"):
         StateFolder(state, Config())
+
+
+@pytest.mark.parametrize("name", [".", "journal.db"])
+def test_a_read_only_folder_is_refused_at_once(name):
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own is closed to other users
+        StateFolder(folder, Config()).close()
+        for path in Path(folder), *Path(folder).iterdir():
+            path.chmod(0o555 if path == Path(folder, name) else 0o777)
+        os.seteuid(user or 65_534)  # root can write anywhere
+        try:
+            with pytest.raises(InputError, match="is read-only"):
+                StateFolder(folder, Config())
+        finally:
+            os.seteuid(user)
 
 
 def test_a_session_lasts_but_copies_of_a_folder_do_not_share_one(start, state, tmp_path):
