@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_connectors.files.frames import read_ticks
+    from stream_connectors.mqtt.calls import Calls
 
-__all__ = ["read_ticks"]
+__all__ = ["Calls", "read_ticks"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> Any:
         from stream_connectors.files.frames import read_ticks
 
         return read_ticks
+    if name == "Calls":
+        from stream_connectors.mqtt.calls import Calls
+
+        return Calls
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
