@@ -93,7 +93,7 @@ def run_here(words, url):
     """Whatever the page says, only our own broker is reached and only this folder is written to."""
     context = parsed([word.lstrip("/") for word in words])
     given = context.params
-    if given.get("ray"):  # tests/cluster runs those, cut off from the network
+    if given.get("ray") or given.get("exchange"):  # other tests run those, cut off from the network
         return
     changes = _CREDENTIALS | _QUICK.get(words[0], {}) | {"broker": url, "metrics_port": free_port()}
     if given.get("embedded"):

@@ -14,8 +14,10 @@ import typer
 
 from stream_connectors.errors import InputError
 from stream_engine.cli import (
+    bridge,
     convert,
     demo,
+    download,
     export,
     feed,
     replay,
@@ -36,6 +38,8 @@ app = typer.Typer(
 
 app.command()(demo.demo)
 app.command()(run.run)
+app.command()(bridge.bridge)
+app.command()(download.download)
 app.command()(feed.feed)
 app.command()(watch.watch)
 app.command()(replay.replay)
