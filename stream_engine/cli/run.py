@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stream_connectors.errors import InputError
+from stream_engine.cli.bridge import Candles, Depth
 from stream_engine.cli.broker_options import BrokerUrl, CaFile, CertFile, KeyFile, MqttVersion, Username
 from stream_engine.cli.options import (
     Bar,
@@ -24,6 +25,7 @@ from stream_engine.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from stream_engine.cli.bridged import Bridged
     from stream_engine.cluster.driver import Driver
     from stream_engine.service.mqtt.live import Service
     from stream_engine.service.settings import ServiceConfig
@@ -37,6 +39,11 @@ _LAST_RESORT_SECONDS = 4.5
 def run(
     broker: BrokerUrl = None,
     embedded: Annotated[bool, Option("--embedded", help="Host a broker at that URL, to try things.")] = False,
+    exchange: Annotated[
+        list[str] | None, Option(metavar="binance:BTC/USDT", help="Read this market too. Repeatable.")
+    ] = None,
+    depth: Depth = None,
+    candles: Candles = None,
     state: Annotated[str | None, Option(metavar="DIR", help="Kept here; .stream-engine by default.")] = None,
     name: Annotated[str | None, Option(help="In engines/NAME/status; 'default' by default.")] = None,
     symbols: Annotated[str | None, Option(metavar="A,B", help="Learn only these.")] = None,
@@ -69,6 +76,7 @@ def run(
     \b
     Examples:
       stream-engine run --embedded
+      stream-engine run --embedded --exchange binance:BTC/USDT --exchange okx:BTC/USDT --depth 5
       stream-engine run --broker mqtts://broker.example --username engine --state /var/lib/stream-engine
       stream-engine run --bar 5s --symbols BTCUSDT,ETHUSDT --max-age 5s --metrics-port 9108
       stream-engine run --ray local --shards 2 --symbols BTCUSDT,ETHUSDT,SOLUSDT
@@ -105,6 +113,12 @@ def run(
     settings.endpoint()  # a bad URL is told before the wait for the kernels
     fields = load_table(config, "fields") or None
 
+    from stream_engine.cli.bridged import Bridged, bridge_for
+
+    if not exchange and (depth is not None or candles):
+        raise InputError("--depth and --candles say what to read from an exchange; add --exchange")
+    bridge = exchange and bridge_for(exchange, settings, config, depth, candles, sharded=ray is not None)
+
     from stream_engine.cluster import connecting, layout
     from stream_engine.service.mqtt.live import Service
 
@@ -126,7 +140,7 @@ def run(
             service = Service(settings, learning, fields)
         if embedded:
             hosted.enter_context(_embedded_broker(settings))
-        _run_until_signalled(service)
+        _run_until_signalled(Bridged(service, bridge) if bridge else service)
     if isinstance(service, Service):
         log.info(
             "stopped after %(ticks)d ticks, %(signals)d signals, %(rejected)d rejected",
@@ -146,7 +160,7 @@ def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextMan
     return embedded_broker(broker.host, broker.port)
 
 
-def _run_until_signalled(service: "Service | Driver") -> None:
+def _run_until_signalled(service: "Service | Driver | Bridged") -> None:
     import asyncio
 
     # A name lookup or a disk can hang beyond any cancelling. The state folder is sound at every moment.
