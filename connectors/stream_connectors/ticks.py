@@ -1,10 +1,10 @@
-"""The one record type in which ticks travel from any source to the engine."""
+"""The record in which ticks travel from any source to the engine, and its one validation."""
 
 import hashlib
 import re
 import struct
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, tzinfo
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ NUMBERS = ("price", "size", "bid", "ask", "bid_size", "ask_size")
 FIELDS = ("ts", "symbol", "price", "size", "side", "bid", "ask", "bid_size", "ask_size", "id")
 
 # How files and messages say that there is no value, in lower case.
-BLANKS = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "--", "\\n"))
+BLANKS = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "nat", "--", "\\n"))
 NO_PRICE = "no positive price, bid or ask"
 
 _NOT_TEXT = re.compile("[\0\ufffd\ud800-\udfff]").search
@@ -33,7 +33,6 @@ _SIDES = {
     **dict.fromkeys(("1", "+1", "1.0", "buy", "b", "buyer", "bought"), BUY),
     **dict.fromkeys(("-1", "-1.0", "sell", "s", "a", "seller", "sold"), SELL),  # a: the asking side
 }
-_BUYER_MAKER = {"true": SELL, "t": SELL, "1": SELL, "false": BUY, "f": BUY, "0": BUY}
 
 # What only a live run can know travels as a row too, so that it can be recorded and replayed.
 MARKET = 0
@@ -43,6 +42,13 @@ LOSS = 3  # ticks of the symbol are known to be missing here
 
 LEVELS = 10  # of the book
 MAX_FEATURES = 32
+
+CANDLE_NUMBERS = ("open", "high", "low", "buy_size")
+LEVEL_PARTS = ("bid", "bid_size", "ask", "ask_size")
+DEPTH_FIELDS = tuple(f"{part}_{level}" for level in range(2, LEVELS + 1) for part in LEVEL_PARTS)
+ALL_FIELDS = (*FIELDS, *CANDLE_NUMBERS, "close_ts", *DEPTH_FIELDS, "bids", "asks")
+_PLAIN_FIELDS, _KNOWN_FIELDS = frozenset(FIELDS), frozenset(ALL_FIELDS)
+_DEPTH_PLACES = {field: place for place, field in enumerate(DEPTH_FIELDS)}
 
 TICK = np.dtype(
     [
@@ -60,7 +66,7 @@ TICK = np.dtype(
     ],
     align=True,
 )
-
+_RAW = np.dtype((np.void, TICK.itemsize))  # NumPy copies these whole, and records field by field
 
 # The rest of a candle, whose close is the tick's price. A row is a candle if its `open` is a number.
 CANDLE = np.dtype(
@@ -93,9 +99,25 @@ class TickBatch(NamedTuple):
 
     def take(self, which: Any) -> "TickBatch":
         """The rows that a slice, a mask or a list of places picks."""
-        rows, candles, depth, features = (None if part is None else part[which] for part in self[1:])
-        assert rows is not None
-        return TickBatch(self.symbols, rows, candles, depth, features)
+        parts = (None if part is None else part[which] for part in self[2:])
+        return TickBatch(self.symbols, self.rows.view(_RAW)[which].view(TICK), *parts)
+
+
+def join_batches(batches: Sequence[TickBatch]) -> TickBatch:
+    """One batch of several that share a list of symbols. A part that only some of them have is padded."""
+    rows = np.concatenate([batch.rows.view(_RAW) for batch in batches]).view(TICK)
+    starts = np.cumsum([0, *(len(batch.rows) for batch in batches)]).tolist()
+    joined: list[Any] = []
+    for parts in zip(*(batch[2:] for batch in batches), strict=True):
+        placed = [(start, part) for start, part in zip(starts, parts, strict=False) if part is not None]
+        whole = None
+        if placed:
+            shape = (len(rows), *max(part.shape[1:] for _, part in placed))
+            whole = np.full(shape, NO_CANDLE if placed[0][1].dtype == CANDLE else nan)
+            for start, part in placed:
+                whole[slice(start, start + len(part)), *map(slice, part.shape[1:])] = part
+        joined.append(whole)
+    return TickBatch(batches[-1].symbols, rows, *joined)
 
 
 _BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).tobytes()
@@ -104,6 +126,12 @@ _BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).tobytes()
 def blank_ticks(count: int) -> NDArray[Any]:
     """Rows in which every optional field is absent."""
     return np.frombuffer(bytearray(_BLANK) * count, dtype=TICK)
+
+
+def is_blank(given: object) -> bool:
+    return given is None or (
+        not isinstance(given, int | list | dict) and str(given).strip().lower() in BLANKS
+    )
 
 
 def symbol_name(given: object) -> str:
@@ -142,37 +170,39 @@ def taker_side(given: object) -> int:
     return side
 
 
-def _side_from_buyer_maker(given: object) -> int:
-    word = str(given).strip().lower()
-    if word not in _BUYER_MAKER and word not in BLANKS:
-        raise InputError(f"buyer_maker {quoted(given)} is neither true nor false")
-    return _BUYER_MAKER.get(word, 0)
+PLAIN = 2.0**31 - 1  # a number between zero and this needs no second look
 
 
-# The ways in which a source may give the taker's side.
-SIDE_READERS = {
-    "side": taker_side,
-    "maker_side": lambda given: -taker_side(given),
-    "buyer_maker": _side_from_buyer_maker,
-}
+def is_placeholder(number: Any) -> Any:
+    """Vendors write the largest value of a type where there is none. It takes an array too."""
+    return (number == PLAIN) | (number == 2.0**32 - 1) | ((number >= 2.0**63) & (number < inf))
 
 
-def number_fault(field: str, given: object) -> str:
-    return f"{field} {quoted(given)} is not a finite number of zero or more"
+def number_fault(field: str, given: object, signed: bool = False) -> str:
+    return f"{field} {quoted(given)} is not a finite number{'' if signed else ' of zero or more'}"
 
 
-def _number(field: str, given: Any) -> float:
-    """NaN for an absent value, which a price of zero is too."""
+def read_number(field: str, given: Any, signed: bool = False) -> float:
+    """NaN for an absent value, which a price of zero is too. Only the user's features are `signed`."""
+    if given is None:
+        return nan
     try:
         number = float(given)
     except (TypeError, ValueError, OverflowError):
-        number = nan if not isinstance(given, int) and str(given).strip().lower() in BLANKS else -1
-    if number < 0 or number == inf or isinstance(given, bool) or (type(given) is str and "_" in given):
+        number = nan if is_blank(given) else inf
+    if abs(number) == inf or (type(given) is str and "_" in given):
+        raise InputError(number_fault(field, given, signed))
+    if signed:
+        return number if number == number else nan
+    if number < 0 or isinstance(given, bool):
         raise InputError(number_fault(field, given))
-    return number if number > 0 else 0.0 if number == 0 and field not in PRICES else nan
+    if number == 0:
+        return 0.0 if "size" in field else nan
+    return number if number < PLAIN or (number == number and not is_placeholder(number)) else nan
 
 
 pack_record = struct.Struct("<q6dqihh").pack
+_pack_candle = struct.Struct("<4dq").pack
 
 
 def pack_tick(
@@ -187,25 +217,112 @@ def pack_tick(
     ask_size: Any,
     id: Any,
     zone: tzinfo | None = UTC,
+    kind: int = MARKET,
+    needs_price: bool = True,
 ) -> bytes:
     """One checked TICK record. With no zone, `ts` is taken to be in nanoseconds already."""
-    # Every live tick passes here, so a plain positive float is let through without a call.
-    if type(price) is not float or not 0.0 < price < inf:
-        price = nan if price is None else _number("price", price)
-    if type(size) is not float or not 0.0 < size < inf:
-        size = nan if size is None else _number("size", size)
-    if type(bid) is not float or not 0.0 < bid < inf:
-        bid = nan if bid is None else _number("bid", bid)
-    if type(ask) is not float or not 0.0 < ask < inf:
-        ask = nan if ask is None else _number("ask", ask)
-    if type(bid_size) is not float or not 0.0 < bid_size < inf:
-        bid_size = nan if bid_size is None else _number("bid_size", bid_size)
-    if type(ask_size) is not float or not 0.0 < ask_size < inf:
-        ask_size = nan if ask_size is None else _number("ask_size", ask_size)
-    if price is nan and bid is nan and ask is nan:
+    # Every live tick passes here, so an absent value or a plain float is let through without a call.
+    if price is None:
+        price = nan
+    elif type(price) is not float or not 0.0 < price < PLAIN:
+        price = read_number("price", price)
+    if size is None:
+        size = nan
+    elif type(size) is not float or not 0.0 < size < PLAIN:
+        size = read_number("size", size)
+    if bid is None and ask is None and bid_size is None and ask_size is None:
+        bid = ask = bid_size = ask_size = nan
+    else:
+        if type(bid) is not float or not 0.0 < bid < PLAIN:
+            bid = read_number("bid", bid)
+        if type(ask) is not float or not 0.0 < ask < PLAIN:
+            ask = read_number("ask", ask)
+        if type(bid_size) is not float or not 0.0 < bid_size < PLAIN:
+            bid_size = read_number("bid_size", bid_size)
+        if type(ask_size) is not float or not 0.0 < ask_size < PLAIN:
+            ask_size = read_number("ask_size", ask_size)
+    if price is nan and bid is nan and ask is nan and needs_price:
         raise InputError(NO_PRICE)
     side = 0 if side is None else (type(side) is str and _SIDES.get(side)) or taker_side(side)
     id = NO_ID if id is None else trade_id(id)
     if zone is not None:
         ts = to_nanoseconds(ts, zone)
-    return pack_record(ts, price, size, bid, ask, bid_size, ask_size, id, symbol_index, side, MARKET)
+    return pack_record(ts, price, size, bid, ask, bid_size, ask_size, id, symbol_index, side, kind)
+
+
+def book_side(name: str, levels: Any) -> list[float]:
+    """`bids` or `asks` as price, size, price, size, ... from the best level on."""
+    try:
+        given = [
+            number
+            for level in levels[:LEVELS]
+            for number in (_named_level(level) if type(level) is dict else (level[0], level[1]))
+        ]
+        if isinstance(levels, str) or (given and isinstance(levels[0], str)):
+            raise TypeError
+    except (TypeError, LookupError):
+        raise InputError(f"{name} must be [[price, size], ...], not {quoted(levels)}") from None
+    numbers = [
+        number
+        if type(number) is float and 0.0 < number < PLAIN
+        else read_number(f"a size in {name}" if place % 2 else f"a price in {name}", number)
+        for place, number in enumerate(given)
+    ]
+    while numbers and numbers[-2] is nan:  # some vendors fill a thin book up with zeros
+        del numbers[-2:]
+    prices = numbers[::2]
+    if 0.0 in numbers or prices != sorted(prices, reverse=name == "bids"):
+        raise InputError(f"{name} must be a whole snapshot, best first; a change to the book is no tick")
+    return numbers
+
+
+def _named_level(level: dict[str, Any]) -> tuple[Any, Any]:
+    names = ("size", "quantity", "qty", "amount", "volume", "sz", "liquidity")
+    size = next((name for name in names if name in level), "")
+    return level["px" if "px" in level else "price"], level.get(size)
+
+
+def pack_fields(
+    index: int, ts: int, fields: Mapping[str, Any], features: Sequence[str], kind: int, at_close: bool
+) -> tuple[bytes, bytes | None, list[float] | None, list[float] | None]:
+    """A tick with any of the fields, as its record, candle, depth and features. `ts` is in nanoseconds."""
+    get = fields.get
+    price, top = get("price"), [get("bid"), get("bid_size"), get("ask"), get("ask_size")]
+    candle, depth, values = None, list[float](), [read_number(name, get(name), True) for name in features]
+    if not fields.keys() <= _PLAIN_FIELDS:
+        if get("open") is not None:
+            numbers = [read_number(field, get(field)) for field in CANDLE_NUMBERS]
+            if read_number("price", price) + sum(numbers[:3]) > 0:
+                candle = _pack_candle(*numbers, at_close)
+        for place, name in ((BID, "bids"), (ASK, "asks")):
+            if (levels := get(name)) is not None and levels is not nan and (side := book_side(name, levels)):
+                top[place : place + 2] = side[:2]
+                depth += [nan] * (2 * len(side) - 4 - len(depth))
+                depth[place : 2 * len(side) - 4 : 4] = side[2::2]
+                depth[place + 1 : 2 * len(side) - 4 : 4] = side[3::2]
+        for field in sorted(fields.keys() & _DEPTH_PLACES.keys()):
+            if (number := read_number(field, fields[field])) is not nan:
+                depth += [nan] * (_DEPTH_PLACES[field] // 4 * 4 + 4 - len(depth))
+                depth[_DEPTH_PLACES[field]] = number
+    featured = any(value is not nan for value in values)
+    row = pack_tick(
+        index, ts, price, get("size"), get("side"), top[BID], top[ASK], top[BID_SIZE], top[ASK_SIZE],
+        get("id"), None, kind, not featured and kind != LOSS,
+    )  # fmt: skip
+    return row, candle, depth or None, values if featured else None
+
+
+def single_tick(symbol: str, fields: Mapping[str, Any], features: Sequence[str] = ()) -> TickBatch:
+    """A batch of one checked tick. `fields` has the time, and any other tick fields and features."""
+    if unknown := fields.keys() - _KNOWN_FIELDS - set(features):
+        raise InputError(f"{quoted(min(unknown))} is neither a tick field nor named in `features`")
+    at_close = not is_blank(fields.get("close_ts"))
+    ts = to_nanoseconds(fields.get("close_ts" if at_close else "ts"))
+    row, candle, depth, values = pack_fields(0, ts, fields, features, MARKET, at_close)
+    return TickBatch(
+        [symbol],
+        np.frombuffer(bytearray(row), TICK),
+        None if candle is None else np.frombuffer(bytearray(candle), CANDLE),
+        None if depth is None else np.array(depth).reshape(1, -1, 4),
+        None if values is None else np.array([values]),
+    )

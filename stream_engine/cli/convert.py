@@ -20,6 +20,8 @@ def convert(
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
+    features: options.Features = None,
+    candle_time: options.CandleTime = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings with [fields].")] = None,
 ) -> None:
     """Print a file's ticks as the engine reads them, and say how each column was read.
@@ -35,16 +37,23 @@ def convert(
     from stream_engine.config.loading import load_table
 
     refuse_overwriting(out, [*files, config])
-    fields = load_table(config, "fields")
-    write_ticks(_narrated(TickReader(files, symbol=symbol, tz=tz, columns=columns, fields=fields)), out)
+    reader = TickReader(
+        files,
+        symbol=symbol,
+        tz=tz,
+        columns=columns,
+        fields=load_table(config, "fields"),
+        features=features or (),
+        candle_time=candle_time,
+    )
+    reader.in_order(lambda: write_ticks(_narrated(reader), out, reader.features))
+    counts = {"other rows and messages ignored": reader.ignored, "repeats dropped": reader.repeats}
+    others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+    print(f"{reader.given:,} ticks, {reader.skipped:,} bad rows skipped{others}", file=sys.stderr)
 
 
 def _narrated(reader: "TickReader") -> Iterator["TickBatch"]:
-    ticks = 0
-    for batch in reader:
-        if not ticks:
+    for number, batch in enumerate(reader):
+        if not number:
             print(*reader.readings, sep="\n", file=sys.stderr)
-        ticks += len(batch.rows)
         yield batch
-    ignored = f", {reader.ignored:,} other messages ignored" if reader.ignored else ""
-    print(f"{ticks:,} ticks, {reader.skipped:,} bad rows skipped{ignored}", file=sys.stderr)

@@ -43,6 +43,8 @@ def feed(
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
+    features: options.Features = None,
+    candle_time: options.CandleTime = None,
     mqtt_version: MqttVersion = None,
     username: Username = None,
     ca_file: CaFile = None,
@@ -68,10 +70,19 @@ def feed(
 
     topic = "ticks/{symbol}" if ticks_topic is None else ticks_topic
     check_topic(topic, "the ticks topic")
-    feeder = Feeder(pace(speed, rate) or Pace(speed=1), topic, batch, now)
+    chosen_pace = pace(speed, rate) or Pace(speed=1)
     target = endpoint(broker, mqtt_version, username, ca_file, cert_file, key_file)
-    fields = load_table(config, "fields") or None
-    reader = TickReader(files, symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=True)
+    reader = TickReader(
+        files,
+        symbol=symbol,
+        tz=tz,
+        columns=columns,
+        fields=load_table(config, "fields"),
+        features=features or (),
+        candle_time=candle_time,
+        interleave=True,
+    )
+    feeder = Feeder(chosen_pace, topic, batch, now, reader.features)
 
     async def send() -> None:
         async with mqtt.connect(target) as connection:

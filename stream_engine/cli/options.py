@@ -34,6 +34,10 @@ Basket = Annotated[list[str] | None, Option(metavar="A,B", help="Symbols that se
 Symbol = Annotated[str | None, Option(help="The symbol of every tick read.")]
 Zone = Annotated[str, Option("--tz", help="IANA zone of times that name none.")]
 Columns = Annotated[str | None, Option(help="Tick fields by position, like date,time,_,price.")]
+Features = Annotated[str | None, Option(metavar="a,b", help="Your own columns of numbers, to learn from.")]
+CandleTime = Annotated[
+    str | None, Option(metavar="open|close", help="Which end of a candle its only time stamp marks.")
+]
 
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster, or a local one: local.")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_connectors import read_ticks
-from stream_connectors.files import ordering
+from stream_connectors.files import merging
 from stream_connectors.files.frames import frame_batches
 from stream_connectors.files.reader import TickReader
 from stream_connectors.ticks import TickBatch, blank_ticks
@@ -35,10 +35,11 @@ def test_merging_is_a_stable_sort_that_keeps_late_ticks_in_place(files, size):
         for row, ts in enumerate(times)
     ]
     streams = [stream(str(file), times, size) for file, times in enumerate(files)]
-    assert listed(ordering.merged(streams)) == [tick for _, tick in sorted(keyed, key=lambda pair: pair[0])]
+    assert listed(merging.merged(streams)) == [tick for _, tick in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def test_files_of_any_kind_merge_by_time_and_progress_runs_to_one(save, small_blocks):
+def test_files_of_any_kind_merge_by_time_and_progress_runs_to_one(save, small_blocks, monkeypatch):
+    monkeypatch.setattr(merging, "BATCH_ROWS", 1000)
     one = save("ts,price\n" + "".join(f"{ts},1\n" for ts in range(0, 6000, 2)), "A.csv")
     other = save("".join(f'{{"ts":{ts},"price":2}}\n' for ts in range(5999, 0, -2)), "B.jsonl")
     reader = TickReader([one, other])
@@ -49,7 +50,7 @@ def test_files_of_any_kind_merge_by_time_and_progress_runs_to_one(save, small_bl
 
 
 def test_a_long_file_is_turned_round_with_its_equal_times(read, small_blocks, monkeypatch):
-    monkeypatch.setattr(ordering, "BATCH_ROWS", 100)
+    monkeypatch.setattr(merging, "BATCH_ROWS", 100)
     ticks = read(
         "ts,symbol,price\n" + "".join(f"{row // 3},S{row % 7},{row}\n" for row in range(3000, 0, -1))
     )
@@ -67,12 +68,12 @@ def test_late_ticks_and_independent_clocks_keep_their_order(read):
     assert read("ts,symbol,price\n9,A,1\n8,B,2\n7,C,3\n6,D,4\n").price.tolist() == [1, 2, 3, 4]
 
 
-def test_blocks_of_symbols_are_interleaved_on_request_and_nothing_else_is():
+def test_blocks_of_symbols_are_interleaved_on_request():
     blocks = pd.DataFrame({"ts": [1, 3, 5, 2, 3, 4], "symbol": list("AAABBB"), "price": range(1, 7)})
     assert [price for *_, price in listed(frame_batches(blocks))] == [1, 2, 3, 4, 5, 6]
     assert [price for *_, price in listed(frame_batches(blocks, interleave=True))] == [1, 4, 2, 5, 6, 3]
     mixed = blocks.assign(symbol=list("AABBBA"))
-    assert listed(frame_batches(mixed, interleave=True)) == listed(frame_batches(mixed))
+    assert [price for *_, price in listed(frame_batches(mixed, interleave=True))] == [1, 4, 2, 5, 6, 3]
 
 
 def test_a_recorded_message_without_a_time_takes_its_neighbours(save):
@@ -84,7 +85,7 @@ def test_a_recorded_message_without_a_time_takes_its_neighbours(save):
 def test_memory_does_not_grow_with_the_file(save, monkeypatch, step):
     monkeypatch.setattr("stream_connectors.files.reader._BLOCK_BYTES", 2**17)
     monkeypatch.setattr("stream_connectors.files.threads._THREADS", 2)
-    monkeypatch.setattr(ordering, "BATCH_ROWS", 8192)
+    monkeypatch.setattr(merging, "BATCH_ROWS", 8192)
     path = save("ts,price\n" + "".join(f"{1700000000 + step * row},5\n" for row in range(400_000)))
     tracemalloc.start()
     try:

@@ -45,7 +45,7 @@ def decode(*messages, topic="ticks/A", **options):
     ],
 )
 def test_the_topic_and_the_arrival_time_fill_in(payload):
-    assert decode(payload, topic="ticks/fx/EUR%2FUSD") == (
+    assert decode(payload, topic="ticks/EUR%2FUSD") == (
         [{"ts": NOW / 1e9, "symbol": "EUR/USD", "price": 5}],
         [],
         0,
@@ -194,7 +194,8 @@ def test_known_shapes(message, ticks):
 
 
 def test_one_letter_keys_alone_are_not_guessed_at():
-    assert decode({"s": "X", "p": "5", "q": "2"})[1] == ["no positive price, bid or ask"]
+    ticks, (fault,), _ = decode({"s": "X", "p": "5", "q": "2"})
+    assert not ticks and "unknown kind of message" in fault
 
 
 @pytest.mark.parametrize(

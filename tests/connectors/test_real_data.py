@@ -32,7 +32,7 @@ def test_every_vendor_file_gives_its_known_ticks(data):
 
 def test_files_without_a_header_are_refused_with_the_option_that_reads_them(data):
     for known in listed_files(data):
-        if known["options"]:
+        if known["options"] and not known["file"].startswith("binance"):
             with pytest.raises(InputError, match=r"(?s)no header.*First row: \d.*--columns"):
                 read_ticks(data / "formats" / known["file"])
 

@@ -3,6 +3,7 @@
 pyarrow's own conversions import pandas, which takes longer than reading a small file.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,15 +66,24 @@ def text_scalar(text: str) -> pa.Scalar:
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """Any column as strings, with empty ones for nulls."""
+    """Any column as strings, with empty ones for nulls. Lists and the like become JSON."""
+    if pa.types.is_nested(array.type):
+        return text_array(["" if it is None else json.dumps(it, default=str) for it in array.to_pylist()])
     text = array.cast(pa.string())
     return text.fill_null(text_scalar("")) if text.null_count else text
 
 
+def one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
 def distinct_texts(column: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array]:
     """A column's distinct values as text, and each row's place among them."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = one_piece(column)
+    if pa.types.is_nested(column.type):
+        column = as_text(column)
     if column.null_count == len(column):
         return [""], np.zeros(len(column), np.int32)
     if not pa.types.is_dictionary(column.type):

@@ -8,16 +8,16 @@ from math import inf
 
 import pyarrow as pa
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import Doubt, InputError
 from stream_connectors.files.arrays import text_array
 from stream_connectors.files.cells import Grid, filled_width, split_line
 from stream_connectors.files.headers import find_header
 from stream_connectors.files.rows import FAULTS_SHOWN, Block
-from stream_connectors.files.tables import SAMPLE_ROWS, Doubt, Table, plain, shown
+from stream_connectors.files.tables import SAMPLE_ROWS, Table, explained, plain, shown
 from stream_connectors.files.text import TextFile
-from stream_connectors.meaning.columns import Layout
-from stream_connectors.meaning.wide import read_table
-from stream_connectors.ticks import FIELDS, NUMBERS
+from stream_connectors.files.wide import read_table
+from stream_connectors.meaning.columns import Layout, is_numeric
+from stream_connectors.ticks import FIELDS
 
 _HEADER_LINES = 200
 _SAMPLE_BYTES = 2**17
@@ -66,10 +66,9 @@ class DelimitedFile:
         self.table = Table(names, lambda: rows[0], self._first_values, self._scan, header.symbols)
         longer = [row for row in rows if filled_width(row) > grid.most]
         if 2 * len(longer) > len(rows):
-            raise Doubt(
-                f"rows have more cells than the header has names ({shown(header.names)}), "
-                "as when numbers hold commas or the first column has no name"
-            ).explained(self.table._replace(first_row=lambda: longer[0]), {})
+            cause = f"rows have more cells than the header has names ({shown(header.names)}), "
+            cause += "as when numbers hold commas or the first column has no name"
+            raise explained(Doubt(cause), self.table._replace(first_row=lambda: longer[0]), {})
 
     def prepare(self, layout: Layout, symbol: str) -> None:
         self._layout, self._symbol = layout, symbol
@@ -106,14 +105,14 @@ class DelimitedFile:
         """A type that Arrow can give the column while it parses, and that means what our reading does."""
         layout, mark = self._layout, self._grid.decimal
         values = [value.strip() for value in self._first_values(column)[:50].to_pylist() if value.strip()]
-        kinds = []
-        if role in NUMBERS:
+        kinds, timings = [], (layout.timing, layout.closing)
+        if is_numeric(role):
             kinds = [pa.float64()] if layout.decimals[column] == mark else []
         elif role == "id":
             kinds = [pa.int64()]
         elif role != "ts":
             return pa.dictionary(pa.int32(), pa.string()) if len(set(values)) > 1 else pa.string()
-        elif layout.timing and layout.timing.forms[column].numbers != "digits":
+        elif all(it.forms[column].numbers != "digits" for it in timings if it and column in it.forms):
             kinds = [pa.int64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")]
             if all(
                 len(value.partition(mark)[0]) < 15 for value in values

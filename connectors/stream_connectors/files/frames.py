@@ -1,5 +1,6 @@
 """DataFrames into batches of ticks, and files into DataFrames."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,19 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import InputError, quoted
 from stream_connectors.files.arrays import Array, to_arrow
-from stream_connectors.files.columnar import first_cell
 from stream_connectors.files.headers import under_groups
-from stream_connectors.files.ordering import BATCH_ROWS, oldest_first
+from stream_connectors.files.merging import BATCH_ROWS
+from stream_connectors.files.ordering import oldest_first
 from stream_connectors.files.reader import PathLike, TickReader
-from stream_connectors.files.tables import SAMPLE_ROWS, Table, plain
-from stream_connectors.files.tally import Tally, renamed
+from stream_connectors.files.tables import SAMPLE_ROWS, Table, first_cell, plain
+from stream_connectors.files.tally import Tally, check_options, renamed
+from stream_connectors.files.wide import read_table
+from stream_connectors.files.writing import in_field_order, tick_columns
 from stream_connectors.meaning.columns import decide_layout
-from stream_connectors.meaning.names import has_price, meanings_of
-from stream_connectors.meaning.wide import read_table
-from stream_connectors.ticks import FIELDS, NO_ID, NUMBERS, TICK, TickBatch, symbol_name
-from stream_connectors.times.values import find_zone
+from stream_connectors.meaning.layouts import has_price, meanings_of
+from stream_connectors.ticks import NO_ID, TickBatch, symbol_name
+from stream_connectors.times.values import NO_TIME, find_zone
 
 UNNAMED = "unnamed"
 
@@ -31,30 +33,39 @@ def read_ticks(
     tz: str = "UTC",
     columns: str | Sequence[str] | None = None,
     fields: Mapping[str, object] | None = None,
+    features: Sequence[str] = (),
+    candle_time: str | None = None,
 ) -> pd.DataFrame:
     """A file's ticks, with a column for each tick field. Bad rows are logged, and counted in `attrs`."""
-    reader = TickReader(path, symbol=symbol, tz=tz, columns=columns, fields=fields)
-    numbers = {field: np.empty(0, TICK[field]) for field in ("ts", "id", *NUMBERS)}
-    symbols, sides, count = [], [], 0
-    for batch in reader:
-        rows, start = batch.rows, count
-        count += len(rows)
-        if count > len(
-            numbers["ts"]
-        ):  # room for the whole file, as far as can be told; spare room is never touched
-            room = max(2 * start, int(1.2 * count / max(reader.progress, 0.001)))
-            numbers = {field: _moved(values[:start], room) for field, values in numbers.items()}
-        for field, values in numbers.items():
-            values[start:count] = rows[field]
-        symbols.append(_spelled(batch.symbols, rows["symbol"]))
-        sides.append(_spelled(["sell", None, "buy"], rows["side"] + 1))
-    table: dict[str, Any] = {field: values[:count] for field, values in numbers.items()}
-    table["ts"] = pd.DatetimeIndex(table["ts"], dtype="datetime64[ns, UTC]", copy=False)
-    table["id"] = pd.arrays.IntegerArray(table["id"], table["id"] == NO_ID)
-    table["symbol"], table["side"] = (pa.chunked_array(parts).to_pandas() for parts in (symbols, sides))
-    frame = pd.DataFrame({field: table[field] for field in FIELDS}, copy=False)
+    reader = TickReader(
+        path, symbol=symbol, tz=tz, columns=columns, fields=fields, features=features, candle_time=candle_time
+    )
+    frame = reader.in_order(lambda: _gathered(reader))
     frame.attrs.update(skipped=reader.skipped, ignored=reader.ignored)
     return frame
+
+
+def _gathered(reader: TickReader) -> pd.DataFrame:
+    kept: dict[str, Array] = {}
+    symbols, sides, count, room = [], [], 0, 0
+    for batch in reader:
+        start, count, columns = count, count + len(batch.rows), tick_columns(batch, reader.features)
+        symbols.append(_spelled(batch.symbols, columns.pop("symbol")))
+        sides.append(_spelled(["sell", None, "buy"], columns.pop("side") + 1))
+        if count > room:  # room for the whole file, as far as can be told; spare room is never touched
+            room = max(2 * start, int(1.2 * count / max(reader.progress, 0.001)))
+            kept = {field: _moved(values[:start], room) for field, values in kept.items()}
+        for field in columns.keys() | kept.keys() | set(reader.features):
+            absent = NO_TIME if field in ("ts", "id", "close_ts") else np.nan
+            if field not in kept:
+                kept[field] = _moved(np.full(start, absent), room)
+            kept[field][start:count] = columns.get(field, absent)
+    table: dict[str, Any] = {field: values[:count] for field, values in kept.items()}
+    for field in table.keys() & {"ts", "close_ts"}:
+        table[field] = pd.DatetimeIndex(table[field], dtype="datetime64[ns, UTC]", copy=False)
+    table["id"] = pd.arrays.IntegerArray(table["id"], table["id"] == NO_ID)
+    table["symbol"], table["side"] = (pa.chunked_array(parts).to_pandas() for parts in (symbols, sides))
+    return pd.DataFrame({field: table[field] for field in in_field_order(table, reader.features)}, copy=False)
 
 
 def _moved(values: Array, room: int) -> Array:
@@ -71,14 +82,22 @@ def _spelled(words: Sequence[str | None], codes: Array) -> pa.Array:
 
 
 def frame_batches(
-    frame: pd.DataFrame, symbol: str | None = None, tz: str = "UTC", *, interleave: bool = False
+    frame: pd.DataFrame,
+    symbol: str | None = None,
+    tz: str = "UTC",
+    *,
+    features: Sequence[str] = (),
+    candle_time: str | None = None,
+    interleave: bool = False,
+    tally: Tally | None = None,
 ) -> Iterator[TickBatch]:
-    """A DataFrame's ticks, its columns and index read as a file's columns are."""
+    """A DataFrame's ticks, its columns and index read as a file's are. `tally` gets the counts."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(
             f"ticks must be a DataFrame, not {type(frame).__name__}; read_ticks makes one of a file"
         )
     zone, symbol = find_zone(tz), None if symbol is None else symbol_name(symbol)
+    features, tally = check_options(features, candle_time), tally or Tally("the table", "row")
     if len(frame) == 0:
         return
     columns = _Columns(frame)
@@ -92,17 +111,28 @@ def frame_batches(
     )
     starts = range(0, len(frame), BATCH_ROWS)
     try:
-        layout = decide_layout(table, None, zone)
+        layout = decide_layout(table, None, zone, features)
     except pa.ArrowException as error:
         raise InputError(f"the table cannot be read: {error}") from None
-    blocks = (
-        read_table(
-            {c: columns[c][start : start + BATCH_ROWS] for c in layout.used}, layout, symbol or UNNAMED
-        )
-        for start in starts
+    for place in set(range(len(features))) - layout.features_found:
+        raise InputError(f"the table has no column {quoted(features[place])}, which `features` names")
+    parts = ({c: columns[c][start : start + BATCH_ROWS] for c in layout.used} for start in starts)
+    batches = tally.batches((read_table(part, layout, symbol or UNNAMED) for part in parts), 0)
+    yield from oldest_first(
+        renamed(batches, symbol, symbol) if symbol else batches,
+        tally,
+        candle_time=candle_time,
+        interleave=interleave,
+        look_first=True,
+        in_memory=True,
     )
-    batches = Tally("the table", "row").batches(blocks, 0)
-    yield from oldest_first(renamed(batches, symbol, symbol) if symbol else batches, interleave)
+
+
+def _as_text(value: object) -> str:
+    """A side of the book becomes JSON, as a CSV file would have it."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return json.dumps(value, default=lambda it: it.tolist() if hasattr(it, "tolist") else str(it))
+    return str(value)
 
 
 class _Columns(dict[int, Any]):
@@ -135,7 +165,9 @@ class _Columns(dict[int, Any]):
         if isinstance(values.dtype, pd.PeriodDtype):
             values = pd.PeriodIndex(values).to_timestamp()
         elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":
-            values = pd.Series(values).map(str, na_action="ignore").where(pd.notna(pd.Series(values)), None)
+            values = (
+                pd.Series(values).map(_as_text, na_action="ignore").where(pd.notna(pd.Series(values)), None)
+            )
         try:
             self[column] = pa.array(values, from_pandas=True)
         except (pa.ArrowException, UnicodeError) as error:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_connectors.meaning.names import has_price, is_unit, meaning_of, meanings_of
+from stream_connectors.meaning.layouts import has_price, meanings_of
+from stream_connectors.meaning.names import is_unit, meaning_of
 from stream_connectors.ticks import symbol_name
 
 Row = Sequence[str]

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_connectors.errors import Doubt
 from stream_connectors.files.arrays import Array, as_text, text_array, to_numpy
-from stream_connectors.files.tables import Doubt, Table, is_text, label
+from stream_connectors.files.tables import Table, is_text, label
 from stream_connectors.ticks import BLANKS
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -30,12 +31,14 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.ascii_lower(pc.utf8_trim(text, " \t\r\n$€£¥₹₽"))
 
 
-def read_numbers(column: pa.Array, decimal: str = ".") -> Array:
-    """NaN where a cell is blank, and UNREADABLE where it is not a number."""
+def read_numbers(column: pa.Array, decimal: str = ".", truths: bool = False) -> Array:
+    """NaN where a cell is blank, and UNREADABLE where it is not a number. With `truths`, true is 1."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return to_numpy(column.cast(pa.float64(), safe=False), np.float64, np.nan)
     encoded = as_text(column).dictionary_encode()  # prices repeat, and patterns are slow
     text = _tidy(encoded.dictionary)
+    if truths:
+        text = pc.replace_substring_regex(pc.replace_substring_regex(text, "^true$", "1"), "^false$", "0")
     numbers = np.where(to_numpy(pc.is_in(text, _BLANKS), bool), np.nan, UNREADABLE)
     readable = pc.match_substring_regex(text, _number_pattern(decimal))
     text = text.filter(readable)
@@ -50,6 +53,16 @@ def read_numbers(column: pa.Array, decimal: str = ".") -> Array:
             text = pc.replace_substring(text, old, new)
     numbers[to_numpy(readable, bool)] = to_numpy(text.cast(pa.float64()), np.float64)
     return numbers.take(to_numpy(encoded.indices, np.int32))
+
+
+def likely_numbers(sample: pa.Array) -> Array:
+    """A sample's numbers, before its decimal mark has been decided."""
+    if is_text(sample):
+        try:
+            sample = sample.cast(pa.float64())
+        except pa.ArrowException:
+            return read_numbers(sample, "," if _evidence(sample)[0] < 0 else ".")
+    return read_numbers(sample)
 
 
 def _evidence(column: pa.Array) -> tuple[int, bool]:
@@ -70,7 +83,7 @@ def decide_decimals(table: Table, roles: dict[int, str]) -> dict[int, str]:
         lead = lead if abs(lead) > 1 else overall
         if lead == 0 and has_comma:
             lead = _first_lead(itertools.chain.from_iterable(map(table.scan, found)))
-            if lead == 0 and "size" not in roles[column]:
+            if lead == 0 and "size" not in roles[column] and " " not in roles[column]:
                 raise Doubt(
                     f"the commas in {label(table, column)} may mark decimals or thousands",
                     {column: f"{roles[column]}:comma"},

@@ -1,57 +1,102 @@
-"""Streams of batches put in the order that the engine should see, in bounded memory."""
+"""One file's or table's ticks put in the order that the engine should see, in bounded memory."""
 
 import itertools
-import tempfile
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, NamedTuple
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
+from stream_connectors.errors import InputError
+from stream_connectors.files import merging
 from stream_connectors.files.arrays import Array
-from stream_connectors.ticks import TICK, TickBatch
+from stream_connectors.files.merging import Batches, by_key
+from stream_connectors.files.spill import Spill
+from stream_connectors.files.tally import Tally
+from stream_connectors.ticks import TickBatch, join_batches
 from stream_connectors.times.repeated_hour import RepeatedHour
-from stream_connectors.times.values import MINUTE, NO_TIME
+from stream_connectors.times.values import MINUTE, NO_TIME, SECOND
 
-BATCH_ROWS = 65_536
-_RAW = np.dtype((np.void, TICK.itemsize))  # NumPy copies these whole, and records field by field
+log = logging.getLogger(__name__)
 
-Batches = Iterator[TickBatch]
-
-
-def _steps_in_time(batch: TickBatch) -> Array:
-    """How often the symbols' times fall, and how often they rise."""
-    timed = batch.rows["ts"] != NO_TIME
-    times, symbols = batch.rows["ts"][timed], batch.rows["symbol"][timed]
-    if symbols.any():
-        order = np.argsort(symbols, kind="stable")
-        times, symbols = times[order], symbols[order]
-    same = symbols[1:] == symbols[:-1]
-    return np.array(
-        [np.count_nonzero(same & step) for step in (times[1:] < times[:-1], times[1:] > times[:-1])]
-    )
+_STRETCH = 20  # late rows in a row
 
 
-def oldest_first(batches: Batches, interleave: bool = False) -> Batches:
-    """Turns a newest-first stream round, and settles the times that depend on the order."""
-    batches = (batch for batch in batches if len(batch.rows))
-    start: deque[TickBatch] = deque()
-    steps = np.zeros(2, np.int64)
+class OutOfOrder(InputError):
+    """Rows turned out to be out of order after others had been given. A second reading sorts them."""
+
+
+def oldest_first(
+    batches: Batches,
+    tally: Tally,
+    *,
+    candle_time: str | None,
+    interleave: bool,
+    look_first: bool,
+    in_memory: bool = False,
+) -> Batches:
+    """Sorts ticks that are out of order, beyond the odd late one, which stays where it came.
+
+    With `interleave` the order among symbols counts too. With `look_first` no tick is given until all
+    have been seen; otherwise only the start is looked at first, and later disorder raises `OutOfOrder`.
+    """
+    batches = _turned_round(merging.under_one_list(batch for batch in batches if len(batch.rows)))
+    batches = map(RepeatedHour().settle, _dated(batches))
+    if candle_time:
+        batches = _dated_at_close(batches, candle_time, tally)
+    clocks = _Clocks(interleave)
+    with Spill() as spill:
+        if in_memory:
+            held = list(batches)
+            disorder, batches = any(map(clocks.out_of_order, held)), _drained(held)
+        elif look_first:
+            looked = [(clocks.out_of_order(batch), spill.put(batch)) for batch in batches]
+            disorder, batches = any(found for found, _ in looked), spill.get(place for _, place in looked)
+        else:
+            start = list(itertools.islice(batches, 1))
+            disorder, batches = (
+                any(map(clocks.out_of_order, start)),
+                itertools.chain(_drained(start), batches),
+            )
+        if disorder:
+            log.info("%s: the rows are not in order of time, and are sorted", tally.name)
+            yield from _sorted(batches, tally)
+            return
+        for number, batch in enumerate(batches):
+            if number and not look_first and clocks.out_of_order(batch):
+                raise OutOfOrder(
+                    "its rows are out of order; `stream-engine convert --out` writes them sorted"
+                )
+            yield batch
+
+
+def _drained(batches: list[TickBatch]) -> Batches:
+    while batches:
+        yield batches.pop(0)
+
+
+def _turned_round(batches: Batches) -> Batches:
+    """Reverses a newest-first stream, and with it the ticks that share a time."""
+    start: list[TickBatch] = []
+    falls = rises = count = 0
     for batch in batches:
         start.append(batch)
-        steps += _steps_in_time(batch)
-        if steps.sum() >= 100 or sum(len(batch.rows) for batch in start) > 4 * BATCH_ROWS:
+        rows = batch.rows[batch.rows["ts"] != NO_TIME] if batch.rows["ts"].min() == NO_TIME else batch.rows
+        for _, own in by_key(rows["symbol"]):
+            steps = np.diff(rows["ts"][own])
+            falls, rises = falls + int((steps < 0).sum()), rises + int((steps > 0).sum())
+        if falls + rises >= 100 or (count := count + len(batch.rows)) > 4 * merging.BATCH_ROWS:
             break
-    two_bars = sum(len(batch.rows) for batch in start) == 2 and not any(
-        (batch.rows["ts"] % MINUTE).any() for batch in start
-    )
-    batches = itertools.chain((start.popleft() for _ in range(len(start))), batches)
-    falls, rises = steps
+    start = [join_batches(start)] if len(start) > 1 else start
+    two_bars = count == 2 and not (start[0].rows["ts"] % MINUTE).any()
+    batches = itertools.chain(_drained(start), batches)
     # Late ticks are the exception, and one alone shows nothing, but bars do not come late.
     if falls > 4 * rises and (falls > 1 or two_bars):
-        batches = _reversed(batches)
-    batches = map(RepeatedHour().settle, _dated(batches))
-    yield from _interleaved(batches) if interleave else batches
+        with Spill() as spill:
+            places = [spill.put(batch.take(np.arange(len(batch.rows))[::-1])) for batch in batches]
+            yield from merging.under_one_list(spill.get(reversed(places)))
+    yield from batches
 
 
 def _dated(batches: Batches) -> Batches:
@@ -68,117 +113,80 @@ def _dated(batches: Batches) -> Batches:
         yield batch
 
 
-class _Spill(NamedTuple):
-    """Ticks on disk, under one list of symbols."""
-
-    file: IO[bytes]
-    symbols: list[str]
-    length: int
-
-    def read(self, start: int, end: int) -> Array:
-        rows = np.empty(end - start, TICK)
-        self.file.seek(start * TICK.itemsize)
-        self.file.readinto(rows.view(np.uint8))  # type: ignore[attr-defined]
-        return rows
-
-    def batches(self, start: int, end: int, size: int = BATCH_ROWS) -> Batches:
-        for first in range(start, end, size):
-            yield TickBatch(self.symbols, self.read(first, min(first + size, end)))
-
-
-def _spill(batches: Batches, file: IO[bytes]) -> _Spill:
-    places: dict[str, int] = {}
+def _dated_at_close(batches: Batches, candle_time: str, tally: Tally) -> Batches:
+    """Moves candles from their open to their close. A symbol's length is the commonest gap between them."""
+    gaps: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for batch in batches:
-        file.write(_renumbered(batch, places).view(np.uint8).data)
-    return _Spill(file, list(places), file.tell() // TICK.itemsize)
+        if (candles := batch.candles) is not None:
+            times, unsure = (
+                batch.rows["ts"],
+                np.flatnonzero((candles["open"] > 0) & (candles["at_close"] == 0)),
+            )
+            if candle_time == "close":
+                candles["at_close"][unsure] = 1
+                unsure = unsure[:0]
+            for symbol, own in by_key(batch.rows["symbol"][unsure]):
+                rows = unsure[own]
+                gaps[symbol].update(np.diff(np.unique(times[rows])).tolist())
+                if gaps[symbol]:  # a lone candle is left to the engine, which may know the length
+                    times[rows] += -max((count, -gap) for gap, count in gaps[symbol].items())[1]
+                    candles["at_close"][rows] = 1
+            if (unfinished := (candles["at_close"] == 1) & (times > time.time_ns())).any():
+                tally.ignored += int(unfinished.sum())
+                batch = batch.take(~unfinished)
+        if len(batch.rows):
+            yield batch
 
 
-def _scratch() -> IO[bytes]:
-    return tempfile.SpooledTemporaryFile(BATCH_ROWS * TICK.itemsize)
+class _Clocks:
+    """Each symbol's latest time."""
+
+    def __init__(self, interleave: bool) -> None:
+        self._interleave, self._latest, self._of_all = interleave, np.empty(0, np.int64), NO_TIME
+
+    def out_of_order(self, batch: TickBatch) -> bool:
+        times, symbols = np.ascontiguousarray(batch.rows["ts"]), batch.rows["symbol"]
+        self._latest = np.append(self._latest, np.full(len(batch.symbols) - len(self._latest), NO_TIME))
+        before, self._of_all = self._of_all, max(self._of_all, int(times.max()))
+        if times[0] >= before and (times[1:] >= times[:-1]).all():
+            self._latest[symbols if len(batch.symbols) > 1 else [0]] = (
+                times if len(batch.symbols) > 1 else times[-1]
+            )
+            return False
+        late, stretch = np.zeros(len(times), bool), 0
+        for symbol, own in by_key(symbols):
+            latest = np.maximum(np.maximum.accumulate(times[own]), self._latest[symbol])
+            late[own], self._latest[symbol] = times[own] < latest, latest[-1]
+            in_time = np.flatnonzero(np.concatenate(([True], times[own] + SECOND > latest, [True])))
+            stretch = max(stretch, np.diff(in_time).max() - 1)
+        if self._interleave:
+            # In a basket, a tick that comes after another symbol's later one would be foretold by it.
+            latest = np.maximum(np.maximum.accumulate(times), before)
+            if (~late & (times + (SECOND if batch.candles is None else 1) <= latest)).any():
+                return True
+            late = times < latest
+        return bool(late.sum() > max(2, len(times) // 4) or stretch >= _STRETCH)
 
 
-def _reversed(batches: Batches) -> Batches:
-    with _scratch() as file:
-        spill = _spill(batches, file)
-        for end in range(spill.length, 0, -BATCH_ROWS):
-            rows = spill.read(max(0, end - BATCH_ROWS), end)
-            yield TickBatch(spill.symbols, rows.view(_RAW)[::-1].copy().view(TICK))
+def _sorted(batches: Batches, tally: Tally) -> Batches:
+    """Sorts each batch, and merges them from disk. Rows that time had passed and come back to are repeats."""
+    with Spill() as spill:
+        runs, size = [], max(1, merging.BATCH_ROWS // 32)
+        for batch in _with_passes(batches):
+            batch = batch.take(np.argsort(batch.rows["ts"], kind="stable"))
+            runs.append(
+                [spill.put(batch.take(slice(at, at + size))) for at in range(0, len(batch.rows), size)]
+            )
+        merged = merging.merged([spill.get(run) for run in runs])
+        yield from map(merging.untagged, merging.without_repeats(merged, tally))
 
 
-def _interleaved(batches: Batches) -> Batches:
-    """Merges symbols by time if each is stored in one block. Any other order is the order of arrival."""
-    with _scratch() as file:
-        spill = _spill(batches, file)
-        starts: list[int] = []
-        for first in range(0, spill.length, BATCH_ROWS):
-            symbols = spill.read(max(0, first - 1), min(first + BATCH_ROWS, spill.length))["symbol"]
-            starts += (np.flatnonzero(np.diff(symbols)) + max(first, 1)).tolist()
-            if len(starts) >= len(spill.symbols):
-                yield from spill.batches(0, spill.length)
-                return
-        size = max(256, 2 * BATCH_ROWS // (len(starts) + 1))
-        yield from merged(
-            [spill.batches(*span, size) for span in itertools.pairwise([0, *starts, spill.length])]
-        )
-
-
-def _renumbered(batch: TickBatch, places: dict[str, int]) -> Array:
-    """The batch's rows, changed in place to index `places`, which gains the symbols that it lacks."""
-    indices = [places.setdefault(symbol, len(places)) for symbol in batch.symbols]
-    if indices != list(range(len(indices))):
-        batch.rows["symbol"] = np.array(indices, np.int32).take(batch.rows["symbol"])
-    return batch.rows
-
-
-def _concatenated(parts: Iterable[Array]) -> Array:
-    return np.concatenate([rows.view(_RAW) for rows in parts]).view(TICK)
-
-
-class _Feed:
-    """A stream's next ticks. Their keys never fall, so that a late tick stays where its file has it."""
-
-    def __init__(self, batches: Batches, places: dict[str, int]) -> None:
-        self._batches, self._places = batches, places
-        self.rows, self.keys = np.empty(0, TICK), np.empty(0, np.int64)
-        self._latest, self._low, self.ended = NO_TIME, 0, False
-
-    def top_up(self) -> None:
-        while not self.ended and len(self.rows) <= self._low:
-            batch = next(self._batches, None)
-            if batch is None:
-                self.ended = True
-                return
-            keys = np.maximum(np.maximum.accumulate(batch.rows["ts"]), self._latest)
-            self.rows = _concatenated((self.rows, _renumbered(batch, self._places)))
-            self.keys, self._latest, self._low = np.append(self.keys, keys), keys[-1], len(keys) // 2
-
-    def take(self, count: int) -> tuple[Array, Array]:
-        taken = self.rows[:count], self.keys[:count]
-        self.rows, self.keys = self.rows[count:], self.keys[count:]
-        return taken
-
-
-def merged(streams: Sequence[Batches]) -> Batches:
-    """Merges by time. Each stream keeps its own order, and the earlier stream wins a tie."""
-    if len(streams) == 1:
-        yield from streams[0]
-        return
-    places: dict[str, int] = {}
-    feeds = [_Feed(stream, places) for stream in streams]
-    while True:
-        for feed in feeds:
-            feed.top_up()
-        feeds = [feed for feed in feeds if len(feed.rows)]
-        if not feeds:
-            return
-        # Nothing still unread can come before the least of the feeds' last keys.
-        bound, owner = min((int(feed.keys[-1]), place) for place, feed in enumerate(feeds))
-        parts = [
-            feed.take(int(feed.keys.searchsorted(bound, "right" if place <= owner else "left")))
-            for place, feed in enumerate(feeds)
-            if feed.keys[0] <= bound
-        ]
-        order = np.argsort(np.concatenate([keys for _, keys in parts]), kind="stable")
-        rows, symbols = _concatenated(rows for rows, _ in parts), list(places)
-        for start in range(0, len(order), BATCH_ROWS):
-            yield TickBatch(symbols, rows.view(_RAW).take(order[start : start + BATCH_ROWS]).view(TICK))
+def _with_passes(batches: Batches) -> Iterator[TickBatch]:
+    """Tags each row with the number of times that its symbol's clock has gone back."""
+    last: dict[int, tuple[int, Array]] = {}
+    for batch in batches:
+        for symbol, own in by_key(batch.rows["symbol"]):
+            times, (previous, passes) = batch.rows["ts"][own], last.get(symbol, (NO_TIME, np.zeros(1, int)))
+            passes = passes[-1] + np.cumsum(times < np.append(previous, times[:-1]))
+            batch.rows["kind"][own], last[symbol] = passes % merging.TAGS, (times[-1], passes[-1:].copy())
+        yield batch

@@ -1,24 +1,27 @@
-"""Tick files of every kind as one stream of batches."""
+"""Files of any supported kind into batches of ticks."""
 
 import logging
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import InputError, quoted
+from stream_connectors.files import merging
 from stream_connectors.files.columnar import ColumnarFile
 from stream_connectors.files.delimited import DelimitedFile
-from stream_connectors.files.ordering import merged, oldest_first
-from stream_connectors.files.recordings import Recording, is_json
+from stream_connectors.files.ordering import OutOfOrder, oldest_first
+from stream_connectors.files.recordings import Recording, holds_rows, is_json, write_rows
 from stream_connectors.files.rows import Block
 from stream_connectors.files.sources import READ_ERRORS, Source, check_path, find_sources
-from stream_connectors.files.tally import Tally, renamed
+from stream_connectors.files.tally import Tally, check_options, renamed
 from stream_connectors.files.text import TextFile
 from stream_connectors.files.threads import in_order
 from stream_connectors.meaning.columns import decide_layout, describe, parse_columns
-from stream_connectors.messages.paths import user_paths
+from stream_connectors.meaning.markets import Markets
+from stream_connectors.messages.payloads import UNKNOWN, PayloadDecoder
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH, TickBatch, symbol_name
 from stream_connectors.times.values import find_zone
 
@@ -28,12 +31,13 @@ _BLOCK_BYTES, _LEAST_BLOCK_BYTES = 2**22, 2**16
 _WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 PathLike = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 
 class TickReader:
     """Iterates the ticks of some files in batches, merged by time. `-` is standard input.
 
-    With `interleave`, symbols that a file stores one after the other are merged by time too.
+    With `interleave`, the symbols in one file are put in order of time among each other too.
     """
 
     def __init__(
@@ -44,102 +48,150 @@ class TickReader:
         tz: str = "UTC",
         columns: str | Sequence[str] | None = None,
         fields: Mapping[str, object] | None = None,
+        features: Sequence[str] = (),
+        candle_time: str | None = None,
         interleave: bool = False,
     ) -> None:
         self._paths = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         for path in self._paths:
             check_path(path)
-        if fields:
-            user_paths(fields)
+        self.features = check_options(features, candle_time)
+        self._decoder = partial(
+            PayloadDecoder, fields, tz, features=self.features, subscription="#", recorded=True
+        )
+        self._decoder()  # so that bad paths are refused at once
         self._symbol = None if symbol is None else symbol_name(symbol)
-        self._tz, self._zone, self._given = tz, find_zone(tz), parse_columns(columns)
-        self._fields, self._interleave = fields, interleave
+        self._zone, self._given, self._has_paths = find_zone(tz), parse_columns(columns), bool(fields)
+        self._candle_time, self._interleave, self._look_first = candle_time, interleave, interleave
         self._tallies: list[Tally] = []
-        self.progress = 0.0
+        self._sources: list[Source] = []
+        self.progress, self.given = 0.0, 0
         self.readings: list[str] = []  # how each column of each file is read, once the first batch is out
 
-    @property
-    def skipped(self) -> int:
-        return sum(tally.skipped for tally in self._tallies)
+    skipped = property(lambda self: sum(tally.skipped for tally in self._tallies))
+    ignored = property(lambda self: sum(tally.ignored for tally in self._tallies))  # in order, but no ticks
+    repeats = property(lambda self: sum(tally.repeats for tally in self._tallies))
 
-    @property
-    def ignored(self) -> int:
-        """Rows and recorded messages that are in order but hold no tick."""
-        return sum(tally.ignored for tally in self._tallies)
+    def in_order(self, job: Callable[[], Result]) -> Result:
+        """Runs a job that reads all the ticks, and starts it again if a file proves to need sorting."""
+        with self._found():
+            try:
+                return job()
+            except OutOfOrder:
+                self._look_first = True
+                return job()
+
+    @contextmanager
+    def _found(self) -> Iterator[list[Source]]:
+        """The outermost use finds the sources, so that a pipe is read only once."""
+        with ExitStack() as cleanup:
+            if not self._sources:
+                cleanup.callback(self._sources.clear)
+                for path in self._paths:
+                    with _named(str(path)):
+                        self._sources += find_sources(path, cleanup)
+            yield self._sources
 
     def __iter__(self) -> Iterator[TickBatch]:
-        self._tallies, self.readings, self.progress = [], [], 0.0
-        with ExitStack() as cleanup:
-            sources = []
-            for path in self._paths:
-                with _named(str(path)):
-                    sources += find_sources(path, cleanup)
+        self._tallies, self.readings, self.progress, self._markets = [Tally("")], [], 0.0, Markets()
+        with self._found() as sources, ExitStack() as cleanup:
+            names = [source.name for source in sources]
             streams = [
                 cleanup.enter_context(closing(self._ticks(source, len(sources)))) for source in sources
             ]
-            given, size = 0, max(1, sum(source.size for source in sources))
-            for batch in merged(streams):
-                given += len(batch.rows)
+            batches: merging.Batches = streams[0] if len(streams) == 1 else self._merged(streams, names)
+            self.given, size = 0, max(1, sum(source.size for source in sources))
+            for batch in batches:
+                if not self.given and all(tally.is_table for tally in self._tallies[1:]):
+                    self._check_features(names)
+                self.given += len(batch.rows)
                 share_read = sum(source.done * source.size for source in sources) / size
-                share_given = given / sum(tally.ticks for tally in self._tallies)
+                share_given = self.given / sum(tally.ticks for tally in self._tallies)
                 self.progress = min(1.0, max(self.progress, share_read * share_given))
                 yield batch
         self.progress = 1.0
-        if not given:
-            names = ", ".join(source.name for source in sources[:3])
-            others = f", only {self.ignored:,} messages of other kinds" if self.ignored else ""
-            raise InputError(f"{names}: there are no ticks{others}")
+        if not self.given:
+            others = (
+                f", only {self.ignored:,} messages of other kinds, or of {UNKNOWN}" if self.ignored else ""
+            )
+            raise InputError(f"{', '.join(names[:3])}: there are no ticks{others}")
+        self._check_features(names)
+
+    def _merged(self, streams: Sequence[merging.Batches], names: list[str]) -> merging.Batches:
+        batches = merging.merged([merging.tagged(stream, place) for place, stream in enumerate(streams)])
+        return map(merging.Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
+
+    def _check_features(self, names: list[str]) -> None:
+        for place, feature in enumerate(self.features):
+            if not any(place in tally.features for tally in self._tallies):
+                raise InputError(
+                    f"{', '.join(names[:3])}: no column is named {quoted(feature)}; mend --features"
+                )
 
     def _ticks(self, source: Source, among: int) -> Generator[TickBatch, None, None]:
         with _named(source.name):
-            symbol = self._symbol or symbol_name(
-                source.stem.encode(errors="replace").decode()[:MAX_SYMBOL_LENGTH]
-            )
+            stem = source.stem.encode(errors="replace").decode()
+            symbol = self._symbol or symbol_name(stem[:MAX_SYMBOL_LENGTH])
             file = self._open(source, symbol)
-            tally = Tally(source.name, "row" if isinstance(file, ColumnarFile) else "line")
+            tally = Tally(source.name, "row" if isinstance(file, ColumnarFile) else "line", self._markets)
             self._tallies.append(tally)
+            if file.table is not None:
+                self._decide(file, source, symbol, tally)
+            else:
+                self.readings.append(f"{source.name}: JSON messages")
             batches = tally.batches(_blocks(file, source, among), file.first_line)
-            if self._symbol:
-                batches = renamed(batches, self._symbol, symbol)
-            yield from oldest_first(batches, self._interleave)
+            yield from oldest_first(
+                renamed(batches, self._symbol, symbol) if self._symbol else batches,
+                tally,
+                candle_time=self._candle_time,
+                interleave=self._interleave,
+                look_first=self._look_first,
+            )
             tally.point_out_slips(symbol)
 
     def _open(self, source: Source, symbol: str) -> Recording | DelimitedFile | ColumnarFile:
-        start = source.head(512)
-        file: DelimitedFile | ColumnarFile
+        start, by_position = source.head(512), self._given is not None
         if start.startswith((b"PAR1", b"ARROW1")):
-            file = ColumnarFile(source.seekable(), start.startswith(b"PAR1"))
-        elif start.startswith(_WORKBOOKS):
+            return ColumnarFile(source.seekable(), start.startswith(b"PAR1"), source.packed_size)
+        if start.startswith(_WORKBOOKS):
             from stream_connectors.files.workbooks import write_sheet
 
             sheet = source.rewritten(lambda path: write_sheet(source.seekable(), path))
-            file = DelimitedFile(TextFile(sheet), self._given is not None, ",")
-        elif start[257:262] == b"ustar":
+            return DelimitedFile(TextFile(sheet), by_position, ",")
+        if start[257:262] == b"ustar":
             raise InputError("it is a tar archive; unpack it first")
-        elif not start.strip():
+        if not start.strip():
             raise InputError("the file is empty")
-        elif is_json(text := TextFile(source)) or source.name.lower().endswith((".jsonl", ".ndjson")):
-            self.readings.append(f"{source.name}: JSON messages")
-            return Recording(text, symbol, self._fields, self._tz)
-        else:
-            file = DelimitedFile(text, self._given is not None)
-        layout = decide_layout(file.table, self._given, self._zone)
+        text = TextFile(source)
+        if holds_rows(text) and not self._has_paths:
+            return DelimitedFile(
+                TextFile(source.rewritten(lambda path: write_rows(source, path))), by_position, ","
+            )
+        if is_json(text) or source.name.lower().endswith((".jsonl", ".ndjson")):
+            decoder = self._decoder()
+            decoder.markets = self._markets
+            return Recording(text, symbol, decoder, None if self._has_paths else self.features)
+        return DelimitedFile(text, by_position)
+
+    def _decide(self, file: Any, source: Source, symbol: str, tally: Tally) -> None:
+        table = file.table._replace(file_name=Path(source.name).name)
+        layout = decide_layout(table, self._given, self._zone, self.features)
         file.prepare(layout, symbol)
-        self.readings += [f"{source.name}:", *(f"  {note}" for note in describe(file.table, layout))]
+        tally.features, tally.is_table = layout.features_found, not isinstance(file, Recording)
+        self.readings += [f"{source.name}:", *(f"  {note}" for note in describe(table, layout))]
         if "symbol" not in layout.roles and not layout.by_symbol:
             self.readings.append(f"  symbol: {self._symbol or layout.symbol or symbol!r}")
         if layout.timing is None:
             log.warning(
                 "%s has no times: its ticks are taken in order, and all dated 1970-01-01", source.name
             )
-        return file
 
 
 def _blocks(file: Any, source: Source, among: int) -> Iterator[Block]:
     """Many files share the memory, and the threads, that one would have."""
     jobs = file.jobs(max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES // among))
     for block, source.done in (map if among > 4 else in_order)(lambda job: (file.read(job[0]), job[1]), jobs):
-        yield block
+        yield block() if callable(block) else block  # what depends on earlier blocks is left until its turn
 
 
 @contextmanager
@@ -148,6 +200,6 @@ def _named(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     except READ_ERRORS as error:
         raise InputError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None

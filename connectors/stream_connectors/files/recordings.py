@@ -1,9 +1,12 @@
-"""JSON Lines: messages kept in a file, one a line, read by the code that reads them live."""
+"""JSON files: messages, one a line, read by the code that reads them live. Flat ones are a table too."""
 
+import re
 import time
-from collections.abc import Iterator, Mapping
-from datetime import UTC
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -11,97 +14,162 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from stream_connectors.files.arrays import text_array
 from stream_connectors.files.rows import FAULTS_SHOWN, Block, read_rows
+from stream_connectors.files.sources import Source, check_expansion
+from stream_connectors.files.tables import SAMPLE_ROWS, Table
 from stream_connectors.files.text import TextFile, count_lines
 from stream_connectors.meaning.columns import Layout
+from stream_connectors.meaning.layouts import has_price, meanings_of
+from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
 from stream_connectors.messages.payloads import MAX_PAYLOAD_BYTES, PayloadDecoder
-from stream_connectors.ticks import FIELDS, NUMBERS
-from stream_connectors.times.columns import TimeForm
-from stream_connectors.times.timing import Timing
+from stream_connectors.ticks import ALL_FIELDS
 
-_LEAD_IN_BYTES = 2**15
-_TYPES = dict.fromkeys(NUMBERS, pa.float64()) | {"symbol": pa.string(), "side": pa.string(), "id": pa.int64()}
-_TIME_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
-_OWN_LAYOUT = Layout(
-    Timing({0: TimeForm()}, UTC),
-    {field: column for column, field in enumerate(FIELDS) if column},
-    dict.fromkeys(range(len(FIELDS)), "."),
-)
-
-
-class Job(NamedTuple):
-    lead_in: bytes  # the end of the block before, which sets the exchange's clock
-    block: bytes | list[bytes]
+_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa.bool_()}
 
 
 def is_json(text: TextFile) -> bool:
     lines = [line.lstrip() for line in text.head.split("\n", 20)[:20] if line.strip()]
-    return any(line.startswith(("{", "[{", "[[")) for line in lines) or lines[:1] in (["["], ["[\r"])
+    return any(line.startswith(("{", "[{", "[[")) or re.match(r"\[\d+,[\[{]", line) for line in lines) or (
+        lines[:1] in (["["], ["[\r"])
+    )
+
+
+def holds_rows(text: TextFile) -> bool:
+    """Whether it is an array of arrays, as ccxt and freqtrade save candles."""
+    return re.match(r'\s*\[\s*\[\s*"?\d', text.head) is not None
+
+
+def write_rows(source: Source, out: Path) -> None:
+    """Writes such an array as CSV, since it may be too long to parse whole."""
+    with source.open() as (stream, _), out.open("wb") as file:
+        last = b""
+        while chunk := stream.read(2**20):
+            text = (last + chunk.translate(bytes.maketrans(b"]", b"\n"), b'[" \t\r\n')).replace(b"\n,", b"\n")
+            file.write(text[:-1])
+            last = text[-1:]
+            check_expansion(stream.tell(), source.packed_size)
 
 
 class Recording:
     first_line = 1
 
-    def __init__(self, text: TextFile, symbol: str, fields: Mapping[str, object] | None, tz: str) -> None:
-        self._text, self._symbol, self._fields, self._tz = text, symbol, fields, tz
+    def __init__(
+        self, text: TextFile, symbol: str, decoder: PayloadDecoder, features: Sequence[str] | None
+    ) -> None:
+        """With no `features` at all, the messages are not looked at as a table."""
+        self._text, self._symbol, self._decoder = text, symbol, decoder
+        self._schema: pa.Schema | None = None
+        self.table: Table | None = None
+        self._sample = sample = _objects(next(self.jobs(2**17), (b"", 0))[0])[:SAMPLE_ROWS]
+        self._keys = keys = list(dict.fromkeys(key for message in sample for key in message))
+        if (
+            features is None
+            or not sample
+            or len(keys) > 256
+            or "p_up" in keys
+            or not has_price(meanings_of(keys))
+        ):
+            return
+        own = set(keys) <= {*ALL_FIELDS, *features}
+        if all(
+            (len(it) == len(keys) or (own and ("ts" in it) == ("ts" in keys)))
+            and unwrapped(it)[0] is it
+            and vendor_ticks(it) is None
+            for it in sample
+        ):
+            columns = [_texts(sample, key) for key in keys]
+            self.table = Table(
+                keys, lambda: [it[0].as_py() for it in columns], columns.__getitem__, self._scan
+            )
 
-    def jobs(self, size: int) -> Iterator[tuple[Job, float]]:
-        # An ordinary JSON document, spread over many lines, is one message.
+    def prepare(self, layout: Layout, symbol: str) -> None:
+        self._layout, keys = layout, self._keys
+        roles = {
+            role: keys[column] for role, column in layout.roles.items() if not role.startswith("feature ")
+        }
+        for timing, name in ((layout.timing, "ts"), (layout.closing, "close_ts")):
+            found = timing.roles().items() if timing else ()
+            roles |= {"date" if role == "date" else name: keys[column] for column, role in found}
+        if layout.signed_sizes:
+            roles["signed_size"] = roles.pop("size")
+        for seen in {tuple(message) for message in self._sample}:
+            self._decoder.known_keys[seen] = {role: key for role, key in roles.items() if key in seen}
+        kinds = [{type(message.get(key)) for message in self._sample} - {type(None)} or {str} for key in keys]
+        kinds = [
+            {float} if it <= {int, float} and (c in layout.decimals or float in it) else it
+            for c, it in enumerate(kinds)
+        ]
+        if layout.timing and all(len(it) == 1 and it <= _ARROW_TYPES.keys() for it in kinds):
+            self._schema = pa.schema(
+                [(key, _ARROW_TYPES[kind]) for key, (kind,) in zip(keys, kinds, strict=True)]
+            )
+
+    def jobs(self, size: int) -> Iterator[tuple[bytes, float]]:
+        # An ordinary JSON document, spread over many lines, is put on one.
         if self._text.head.lstrip().partition("\n")[0].strip() in ("[", "{", "[{"):
-            document = b""
-            for block, _ in self._text.blocks(size):
+            document = bytearray()
+            for block, _ in self._text.blocks(2**20):
                 document += block
                 if len(document) > MAX_PAYLOAD_BYTES:
                     break
-            try:
-                msgspec.json.decode(document, type=msgspec.Raw)
-            except (ValueError, RecursionError):
-                pass
-            else:
-                yield Job(b"", [document]), 1.0
-                return
-        lead_in = b""
-        for block, done in self._text.blocks(size):
-            yield Job(lead_in, block), done
-            lead_in = block[-_LEAD_IN_BYTES:]
+            with suppress(ValueError, RecursionError):
+                return iter([(msgspec.json.format(document, indent=-1) + b"\n", 1.0)])
+        return self._text.blocks(size)
 
-    def read(self, job: Job) -> Block:
-        lead_in, block = job
-        if isinstance(block, bytes) and not self._fields and (clean := _read_clean(block, self._symbol)):
-            return clean
-        lines = block.split(b"\n")[:-1] if isinstance(block, bytes) else block
-        decoder, now = PayloadDecoder(self._fields, self._tz, recorded=True), time.time_ns()
-        faults, topic = [], quote(self._symbol, safe="")
-        for line in lead_in.split(b"\n")[1:-1]:
-            decoder.add(topic, line, now)
-        decoder.take()
-        decoder.ignored = 0
-        for number, line in enumerate(lines):
-            found = decoder.add(topic, line, now)
-            if found and line.strip():
-                faults += [(number, fault) for fault in found]
+    def read(self, block: bytes) -> Block | Callable[[], Block]:
+        """Lines that each hold one flat object go to Arrow, which is much faster."""
+        length = count_lines(block)
+        if self._schema is not None and block.count(b"\n{") == length - 1:
+            with suppress(pa.ArrowException):
+                table = pyarrow.json.read_json(
+                    pa.BufferReader(block),
+                    pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+                    pyarrow.json.ParseOptions(self._schema, False, "error"),
+                )
+                table.validate(full=True)
+                columns = {
+                    place: _quickest(table.column(place), role) for place, role in self._layout.used.items()
+                }
+                read = read_rows(columns, self._layout, self._symbol)
+                if len(read.batch.rows) + read.ignored == length == len(table):
+                    return read
+        return partial(self._decode, block)
+
+    def _decode(self, block: bytes) -> Block:
+        decoder, now, topic = self._decoder, time.time_ns(), quote(self._symbol, safe="")
+        lines, decoder.ignored = block.split(b"\n")[:-1], 0
+        faults = [
+            (row, it)
+            for row, line in enumerate(lines)
+            if line.strip()
+            for it in decoder.add(topic, line, now)
+        ]
         return Block(decoder.take(), len(lines), faults[:FAULTS_SHOWN], len(faults), decoder.ignored)
 
+    def _scan(self, column: int) -> Iterator[pa.Array]:
+        return (_texts(_objects(block), self._keys[column]) for block, _ in self.jobs(2**20))
 
-def _read_clean(block: bytes, symbol: str) -> Block | None:
-    """Lines that each hold one good tick in our own fields are a table, which Arrow reads much faster."""
-    length = count_lines(block)
-    try:
-        types = _TYPES | {"ts": _TIME_TYPES[type(msgspec.json.decode(block[: block.index(b"\n")])["ts"])]}
-        if block.count(b"\n{") != length - 1:
-            return None
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(pa.schema([(field, types[field]) for field in FIELDS]), False, "error"),
-        )
-        table.validate(full=True)
-        columns = dict(enumerate(table.columns))
-        if types["ts"] == pa.string():
-            columns[0] = columns[0].cast(pa.timestamp("ns", "UTC"))  # only ISO 8601 that names its zone
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    if types["ts"] == pa.float64() and not pc.max(table["ts"]).as_py() < 2**53:
-        return None  # whole nanoseconds among floats would be rounded
-    read = read_rows(columns, _OWN_LAYOUT, symbol)
-    return read if len(read.batch.rows) == length else None
+
+def _quickest(column: Any, role: str) -> Any:
+    if role in ("ts", "id") and column.type == pa.float64() and (pc.max(column).as_py() or 0) >= 2**53:
+        raise pa.ArrowInvalid("whole numbers among floats have been rounded")
+    if role == "ts" and column.type == pa.string():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.timestamp("ns", "UTC"))  # only ISO 8601 that names its zone
+    return column
+
+
+def _objects(block: bytes) -> list[dict[str, Any]]:
+    found = []
+    for line in filter(bytes.strip, block.split(b"\n")):
+        with suppress(ValueError, RecursionError):
+            message = msgspec.json.decode(line)
+            found += [it for it in (message if type(message) is list else [message]) if type(it) is dict]
+    return found
+
+
+def _texts(messages: Sequence[dict[str, Any]], key: str) -> pa.Array:
+    return text_array(
+        ["" if (value := message.get(key)) is None else str(value)[:256] for message in messages]
+    )

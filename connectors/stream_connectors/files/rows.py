@@ -1,38 +1,40 @@
-"""A block of a table's rows into ticks: the column form of `ticks.pack_tick`."""
+"""A block of a table's rows into ticks.
+
+Plain values are let through a column at a time. Any other goes to the rules for a single tick.
+"""
 
 import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_connectors import ticks
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.arrays import Array, as_text, distinct_texts, present, to_arrow, to_numpy
-from stream_connectors.files.number_columns import read_numbers
+from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_arrow, to_numpy
+from stream_connectors.files.number_columns import UNREADABLE, read_numbers
 from stream_connectors.files.spreadsheets import unescape_cell
 from stream_connectors.files.tables import plain
+from stream_connectors.meaning import words
 from stream_connectors.meaning.columns import Layout
-from stream_connectors.meaning.events import BOOK, EVENT_READERS, TRADE, apply_events
+from stream_connectors.meaning.markets import in_market
 from stream_connectors.ticks import (
-    BUY,
+    CANDLE_NUMBERS,
+    DEPTH_FIELDS,
+    LEVEL_PARTS,
     NO_ID,
-    NO_PRICE,
     NUMBERS,
     PRICES,
-    SELL,
-    SIDE_READERS,
     TickBatch,
-    blank_ticks,
-    number_fault,
-    symbol_name,
-    trade_id,
 )
 from stream_connectors.times.columns import to_utc
 from stream_connectors.times.timing import Timing
-from stream_connectors.times.values import DAY, future_fault
+from stream_connectors.times.values import DAY, HOUR, future_fault
 
 FAULTS_SHOWN = 10
 
@@ -49,126 +51,250 @@ class Block(NamedTuple):
     ignored: int = 0
 
 
-class _Faults:
-    def __init__(self) -> None:
-        self.checks: list[tuple[Array, Callable[[int], str]]] = []
-
-    def add(self, bad: Array, describe: Callable[[int], str]) -> None:
-        if bad.any():
-            self.checks.append((bad, describe))
-
-    def first(self, row: int) -> str:
-        return next(describe(row) for bad, describe in self.checks if bad[row])
-
-
 def read_rows(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped: bool = False) -> Block:
     """`symbol` is for rows that name none. With `escaped`, symbols may be guarded against spreadsheets."""
-    count = len(next(iter(columns.values())))
-    rows, faults = blank_ticks(count), _Faults()
-    if layout.timing:
-        _fill_times(
-            rows, {column: plain(columns[column]) for column in layout.timing.forms}, layout.timing, faults
-        )
-    priced = _fill_numbers(rows, columns, layout, faults)
-    symbols = [layout.symbol or symbol]
-    for role, column in layout.roles.items():
-        if role in SIDE_READERS:
-            sides, codes = _each_distinct(columns[column], SIDE_READERS[role], 0, faults)
-            rows["side"] = sides[0] if len(sides) == 1 else np.array(sides, np.int16).take(codes)
-        elif role == "id":
-            rows["id"] = _ids(plain(columns[column]))
-        elif role == "symbol":
-            spell = (lambda text: symbol_name(unescape_cell(text))) if escaped else symbol_name
-            names, codes = _each_distinct(columns[column], spell, "", faults)
-            places: dict[str, int] = {}
-            indices = [places.setdefault(name or symbols[0], len(places)) for name in names]
-            if len(places) > 1:
-                rows["symbol"] = np.array(indices, np.int32).take(codes)
-            symbols = list(places) or symbols
-    idle = np.zeros(count, bool)  # changes to the book that come with no quote
-    for role in layout.roles.keys() & EVENT_READERS:
-        distinct, codes = _each_distinct(columns[layout.roles[role]], EVENT_READERS[role], TRADE, faults)
-        kinds = np.array(distinct, np.int8).take(codes)
-        apply_events(rows, kinds)
-        idle = (kinds == BOOK) & np.isnan(rows["bid"]) & np.isnan(rows["ask"])
-    faults.add(~priced, lambda _: NO_PRICE)
-    if not faults.checks and not idle.any():
-        return Block(TickBatch(symbols, rows), count)
-    bad = np.logical_or.reduce([idle, *(bad for bad, _ in faults.checks)])
-    skipped = _without_empty(np.flatnonzero(bad & ~idle), columns)
-    shown = [(row, faults.first(row)) for row in skipped[:FAULTS_SHOWN].tolist()]
-    rows = rows.compress(~bad)
-    used = np.bincount(rows["symbol"], minlength=len(symbols)) > 0  # a bad row brings no symbol
-    rows["symbol"] = (used.cumsum() - 1).take(rows["symbol"])
-    batch = TickBatch(list(itertools.compress(symbols, used)), rows)
-    return Block(batch, count, shown, len(skipped), int(idle.sum()))
+    return _Rows(columns, layout).block(layout.symbol or symbol, escaped)
 
 
-def _cell(column: pa.Array, row: int) -> str:
-    text: str = as_text(plain(column[row : row + 1]))[0].as_py()
-    return text
+class _Rows:
+    def __init__(self, columns: Mapping[int, Any], layout: Layout) -> None:
+        self._columns, self._layout, self._roles = columns, layout, layout.roles
+        self._count = count = len(next(iter(columns.values())))
+        self._rows = ticks.blank_ticks(count)
+        self._faults: list[tuple[Array, Callable[[int], str]]] = []
+        self._idle = np.zeros(count, bool)  # rows that are in order, but no ticks
+        self._useful = np.zeros(count, bool)  # rows with a price, a bid, an ask or a feature
 
+    def block(self, symbol: str, escaped: bool) -> Block:
+        rows, count = self._rows, self._count
+        at_close = self._fill_times()
+        for field in NUMBERS:
+            if (values := self._numbers(field)) is not None:
+                rows[field] = values
+        for role in self._roles.keys() & words.SIDE_READERS:
+            rows["side"] = self._each_row(role, words.SIDE_READERS[role], 0, np.int16)
+        if "id" in self._roles:
+            rows["id"] = _ids(plain(self._columns[self._roles["id"]]))
+        batch = TickBatch(self._fill_symbols(symbol, escaped), rows, self._candles(at_close), self._depth())
+        if features := {place: f"feature {place}" for place in self._layout.features_found}:
+            batch = batch._replace(features=self._stacked(features, self._layout.features))
+        self._apply_kinds()
+        self._fault(~self._useful, lambda _: ticks.NO_PRICE)
+        if not self._faults and not self._idle.any():
+            return Block(batch, count)
+        bad = np.logical_or.reduce([self._idle, *(bad for bad, _ in self._faults)])
+        skipped = self._without_empty(np.flatnonzero(bad & ~self._idle))
+        shown = [
+            (row, next(describe(row) for bad, describe in self._faults if bad[row]))
+            for row in skipped[:FAULTS_SHOWN].tolist()
+        ]
+        batch = batch.take(~bad)
+        used = (
+            np.bincount(batch.rows["symbol"], minlength=len(batch.symbols)) > 0
+        )  # a bad row brings no symbol
+        batch.rows["symbol"] = (used.cumsum() - 1).take(batch.rows["symbol"])
+        batch = batch._replace(symbols=list(itertools.compress(batch.symbols, used)))
+        return Block(batch, count, shown, len(skipped), int(self._idle.sum()))
 
-def _fill_times(rows: Array, columns: Mapping[int, pa.Array], timing: Timing, faults: _Faults) -> None:
-    times = timing.read(columns)
-    instants, shifts = to_utc(times, timing.zone)
+    def _fault(self, bad: Array, describe: Callable[[int], str]) -> None:
+        if bad.any():
+            self._faults.append((bad, describe))
 
-    def written(row: int) -> str:
-        return quoted(" ".join(_cell(column, row) for column in columns.values()))
+    def _cell(self, column: int, row: int) -> str:
+        return str(as_text(plain(self._columns[column][row : row + 1]))[0].as_py())
 
-    faults.add(~times.good, lambda row: f"ts {written(row)} is not a date and time")
-    faults.add(instants > time.time_ns() + DAY, lambda row: future_fault(int(instants[row])))
-    rows["ts"] = instants
-    if shifts is not None:
-        faults.add(
-            shifts < 0,
-            lambda row: f"ts {written(row)} does not exist in {timing.zone}: the clocks went forward",
-        )
-        rows["kind"] = shifts  # the mark that `RepeatedHour` looks for
+    def _each_distinct(self, role: str, read: Callable[[str], Any], unread: Any) -> tuple[list[Any], Array]:
+        """Reads each distinct value once, and gives each row's place among the results."""
+        texts, codes = distinct_texts(self._columns[self._roles[role]])
+        results, errors = [], {}
+        for code, text in enumerate(texts):
+            try:
+                results.append(read(text))
+            except InputError as error:
+                results.append(unread)
+                errors[code] = str(error)
+        if errors:
+            self._fault(np.isin(codes, list(errors)), lambda row: errors[int(codes[row])])
+        return results, codes
 
+    def _each_row(self, role: str, read: Callable[[str], Any], unread: Any, kind: Any) -> Array:
+        results, codes = self._each_distinct(role, read, unread)
+        return np.array(results, kind).take(codes, axis=0)
 
-def _fill_numbers(rows: Array, columns: Mapping[int, Any], layout: Layout, faults: _Faults) -> Array:
-    """Also says which rows have a price, a bid or an ask."""
-    priced = np.zeros(len(rows), bool)
-    for field in NUMBERS:
-        if field not in layout.roles or columns[layout.roles[field]].null_count == len(rows):
-            continue
-        column = plain(columns[layout.roles[field]])
-        values = read_numbers(column, layout.decimals[layout.roles[field]])
-        if field == "size" and layout.signed_sizes:
-            rows["side"] = BUY * (values > 0) + SELL * (values < 0)
+    def _instants(self, timing: Timing) -> tuple[Array, Array, Array | None]:
+        times = timing.read({column: plain(self._columns[column]) for column in timing.forms})
+        if "trading_day" in self._roles:
+            self._refuse_night_session(times.nanoseconds % DAY // HOUR, times.good, next(iter(timing.forms)))
+        instants, shifts = to_utc(times, timing.zone)
+        return instants, times.good, shifts
+
+    def _fill_times(self) -> Array | bool:
+        """Also says which rows are dated at a candle's close."""
+        timing, closing, now = self._layout.timing, self._layout.closing, time.time_ns()
+        if timing is None:
+            return False
+        instants, good, shifts = self._instants(timing)
+        at_close: Array | bool = False
+        if closing:
+            closes, at_close, late_shifts = self._instants(closing)
+            instants, good = np.where(at_close, closes, instants), good | at_close
+            shifts = np.where(at_close, *(0 if it is None else it for it in (late_shifts, shifts)))
+            self._idle |= at_close & (closes > now)
+        if (millis := self._numbers("millis")) is not None:
+            instants = instants + np.nan_to_num(millis * 1e6, posinf=0, neginf=0).astype(np.int64) * (
+                instants % 10**9 == 0
+            )
+
+        def written(row: int) -> str:
+            return quoted(" ".join(self._cell(column, row) for column in timing.forms))
+
+        self._fault(~good, lambda row: f"ts {written(row)} is not a date and time")
+        self._fault(instants > now + DAY, lambda row: future_fault(int(instants[row])))
+        self._rows["ts"] = instants
+        if shifts is not None:
+            self._fault(
+                shifts < 0,
+                lambda row: f"ts {written(row)} does not exist in {timing.zone}: the clocks went forward",
+            )
+            self._rows["kind"] = shifts  # the mark that `RepeatedHour` looks for
+        return at_close
+
+    def _refuse_night_session(self, hours: Array, good: Array, dates: int) -> None:
+        """China's futures exchanges count a night session to the next trading day, which may be days away."""
+        days, trading_days = (as_text(plain(self._columns[it])) for it in (dates, self._roles["trading_day"]))
+        at_night = (hours >= 20) | ((hours < 4) & (dates == self._roles["trading_day"]))
+        if (at_night & good & to_numpy(pc.equal(days, trading_days), bool)).any():
+            raise InputError(
+                "a night session is dated by its trading day, which need not be its calendar day; "
+                "add a column with the calendar date if need be, and name it as the date with --columns"
+            )
+
+    def _numbers(self, role: str) -> Array | None:
+        """None for a field that has no column, or an empty one."""
+        if (place := self._roles.get(role)) is None or self._columns[place].null_count == self._count:
+            return None
+        feature, name = role.startswith("feature "), self._layout.names[place]
+        values = read_numbers(plain(self._columns[place]), self._layout.decimals[place], truths=feature)
+        if role == "size" and self._layout.signed_sizes:
+            self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
-        faults.add((values < 0) | (values == np.inf), _describe_number(field, column))
-        positive = values > 0
-        if np.count_nonzero(positive | (values.view(np.int64) == _NAN_BITS)) < len(values):
-            # A price of zero is absent, and equal ticks must have equal bits: one zero, one NaN.
-            zero = np.nan if field in PRICES else 0.0
-            values = np.where(positive, values, np.where(values == 0, zero, np.nan))
-        if field in PRICES:
-            priced |= positive
-        rows[field] = values
-    return priced
+        given = np.isfinite(values) if feature else values > 0
+        usual = (given if feature else given & (values < ticks.PLAIN)) | (values.view(np.int64) == _NAN_BITS)
+        if not usual.all():
+            values, odd = values.copy(), np.flatnonzero(~usual)
+            odd = odd[~given[odd] | ticks.is_placeholder(values[odd]) | (values[odd] == np.inf)]
+            distinct, codes = np.unique(values[odd], return_inverse=True)
+            values[odd] = np.array([_checked(role, name, it, feature) for it in distinct.tolist()])[codes]
+            field = name if feature else role
+            self._fault(
+                values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
+            )
+            given = np.isfinite(values)
+        if feature or role in PRICES:
+            self._useful |= given
+        return values
+
+    def _stacked(self, roles: Mapping[int, str], width: int) -> Array:
+        stacked = np.full((width, self._count), np.nan)
+        for place, role in roles.items():
+            if (values := self._numbers(role)) is not None:
+                stacked[place] = values
+        return np.ascontiguousarray(stacked.T)
+
+    def _candles(self, at_close: Array | bool) -> Array | None:
+        if not self._roles.keys() >= {"open", "high", "low", "price"}:
+            return None
+        candles, whole = np.empty(self._count, ticks.CANDLE), self._useful & (self._rows["price"] > 0)
+        for field in CANDLE_NUMBERS:
+            candles[field] = np.nan if (values := self._numbers(field)) is None else values
+            if field != "buy_size":
+                whole &= values is not None and values > 0
+        candles["at_close"] = at_close
+        if not whole.all():
+            candles[~whole] = ticks.NO_CANDLE
+        return candles if whole.any() else None
+
+    def _depth(self) -> Array | None:
+        places = {place: field for place, field in enumerate(DEPTH_FIELDS) if field in self._roles}
+        whole_sides = [name for name in ("bids", "asks") if name in self._roles]
+        if not places and not whole_sides:
+            return None
+        levels = ticks.LEVELS - 1 if whole_sides else max(places) // 4 + 1
+        depth = self._stacked(places, 4 * levels).reshape(self._count, levels, 4)
+        for name in whole_sides:
+            book = self._each_row(name, partial(_book_side, name), _book_side(name, ""), float)
+            book, start = book.reshape(-1, ticks.LEVELS, 2), ticks.BID if name == "bids" else ticks.ASK
+            given = book[:, 0, 0] > 0
+            for place, field in enumerate(LEVEL_PARTS[start : start + 2]):
+                self._rows[field][given] = book[given, 0, place]
+            depth[given, :, start : start + 2] = book[given, 1:]
+            self._useful |= given
+        while levels and not (depth[:, levels - 1, ::2] > 0).any():
+            levels -= 1
+        return np.ascontiguousarray(depth[:, :levels]) if levels else None
+
+    def _fill_symbols(self, default: str, escaped: bool) -> list[str]:
+        names, codes = [default], np.zeros(self._count, np.int32)
+        if "symbol" in self._roles:
+            spell = (lambda text: ticks.symbol_name(unescape_cell(text))) if escaped else ticks.symbol_name
+            names, codes = self._each_distinct("symbol", spell, "")
+        parts = [(name or default, "") for name in names]
+        for role in (role for role in self._roles if role.startswith("market ")):
+            read = partial(words.market_word, name=self._layout.names[self._roles[role]])
+            markets, within = self._each_distinct(role, read, "")
+            pairs = np.arange(len(parts))
+            if len(markets) > 1:
+                encoded = to_arrow(codes.astype(np.int64) * len(markets) + within).dictionary_encode()
+                pairs, codes = to_numpy(encoded.dictionary, np.int64), to_numpy(encoded.indices, np.int32)
+            split = (divmod(pair, len(markets)) for pair in pairs.tolist() if markets)
+            parts = [(parts[old][0], f"{parts[old][1]}-{markets[new]}".strip("-")) for old, new in split]
+        places: dict[str, int] = {}
+        indices = [places.setdefault(in_market(*part), len(places)) for part in parts]
+        if len(places) > 1:
+            self._rows["symbol"] = np.array(indices, np.int32).take(codes)
+        return list(places) or [default]
+
+    def _apply_kinds(self) -> None:
+        """Moves the prices of quotes to their fields, and leaves a trade's fields to trades."""
+        rows = self._rows
+        if "closed" in self._roles:
+            self._idle |= self._each_row(
+                "closed", lambda text: words.truth("closed", text) is False, False, bool
+            )
+        for role in self._roles.keys() & words.KINDS:
+            kinds = self._each_row(role, partial(words.kind_of, role), words.TRADE, np.int8)
+            for kind, field in ((words.BID, "bid"), (words.ASK, "ask")):
+                quotes = (kinds == kind) & (rows["price"] > 0)
+                rows[field][quotes], rows[f"{field}_size"][quotes] = (
+                    rows["price"][quotes],
+                    rows["size"][quotes],
+                )
+            for field, absent in (("price", np.nan), ("size", np.nan), ("side", 0), ("id", NO_ID)):
+                rows[field][kinds != words.TRADE] = absent
+            self._idle |= (kinds >= words.QUOTE) & np.isnan(rows["bid"]) & np.isnan(rows["ask"])
+
+    def _without_empty(self, rows: Array) -> Array:
+        """An empty row is not a bad one."""
+        filled = np.zeros(len(rows), bool)
+        for cells in (plain(column.take(to_arrow(rows))) for column in self._columns.values()):
+            filled |= ~np.isnan(read_numbers(cells)) if cells.null_count < len(cells) else False
+        return rows[filled]
 
 
-def _describe_number(field: str, column: pa.Array) -> Callable[[int], str]:
-    return lambda row: number_fault(field, _cell(column, row))
+def _checked(role: str, name: str, number: float, signed: bool) -> float:
+    try:
+        return ticks.read_number(role, None if words.stands_for_none(number, name, role) else number, signed)
+    except InputError:
+        return UNREADABLE
 
 
-def _each_distinct(
-    column: Any, read: Callable[[str], Any], unread: Any, faults: _Faults
-) -> tuple[list[Any], Array]:
-    """Reads each distinct value once, and gives each row's place among the results."""
-    texts, codes = distinct_texts(column)
-    results, errors = [], {}
-    for code, text in enumerate(texts):
-        try:
-            results.append(read(text))
-        except InputError as error:
-            results.append(unread)
-            errors[code] = str(error)
-    if errors:
-        faults.add(np.isin(codes, list(errors)), lambda row: errors[int(codes[row])])
-    return results, codes
+def _book_side(name: str, text: str) -> list[float]:
+    try:
+        levels = [] if ticks.is_blank(text) else msgspec.json.decode(text.replace("'", '"'))
+    except (ValueError, RecursionError):
+        levels = text
+    numbers = ticks.book_side(name, levels)
+    return numbers + [np.nan] * (2 * ticks.LEVELS - len(numbers))
 
 
 def _ids(column: pa.Array) -> Array:
@@ -179,7 +305,7 @@ def _ids(column: pa.Array) -> Array:
         whole = (np.abs(values) < 1e16) & (values == np.floor(values))
         ids = np.where(whole, values, NO_ID).astype(np.int64)
         others = np.flatnonzero(~whole & (values == values))
-        ids[others] = [trade_id(value) for value in values[others].tolist()]
+        ids[others] = [ticks.trade_id(value) for value in values[others].tolist()]
         return ids
     text = as_text(column)
     lengths = to_numpy(pc.binary_length(text), np.int32)
@@ -187,19 +313,5 @@ def _ids(column: pa.Array) -> Array:
     ids = np.full(len(text), NO_ID)
     ids[whole] = to_numpy(text.take(to_arrow(np.flatnonzero(whole))).cast(pa.int64()), np.int64)
     others = np.flatnonzero(~whole & (lengths > 0))
-    ids[others] = [trade_id(given) for given in text.take(to_arrow(others)).to_pylist()]
+    ids[others] = [ticks.trade_id(given) for given in text.take(to_arrow(others)).to_pylist()]
     return ids
-
-
-def _without_empty(rows: Array, columns: Mapping[int, Any]) -> Array:
-    """An empty row is not a bad one."""
-    filled = np.zeros(len(rows), bool)
-    for column in columns.values():
-        cells = plain(column.take(to_arrow(rows)))
-        if pa.types.is_floating(cells.type):
-            filled |= ~np.isnan(read_numbers(cells))
-        elif pa.types.is_temporal(cells.type):
-            filled |= present(cells)
-        else:
-            filled |= to_numpy(pc.binary_length(pc.utf8_trim_whitespace(as_text(cells))), np.int32) > 0
-    return rows[filled]

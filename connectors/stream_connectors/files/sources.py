@@ -1,7 +1,6 @@
 """Paths into streams of plain bytes: standard input, compressed files and zip archives."""
 
 import lzma
-import shutil
 import sys
 import tempfile
 import zipfile
@@ -16,6 +15,7 @@ import pyarrow as pa
 from stream_connectors.errors import InputError
 
 STANDARD_INPUT = "-"
+MOST_EXPANSION = 500
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -26,18 +26,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".zst", ".zstd", ".lz4", ".xz", ".zip")
-_TABLE_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".parquet",
-    ".feather",
-    ".arrow",
-    ".xlsx",
-)
+_TABLE_SUFFIXES = ".csv .tsv .txt .jsonl .ndjson .json .parquet .feather .arrow .xlsx"
 
 
 class Source:
@@ -47,7 +36,8 @@ class Source:
         self, name: str, path: Path, cleanup: ExitStack, member: zipfile.ZipInfo | None = None
     ) -> None:
         self.name = f"{name}/{member.filename}" if member else name
-        self.size = member.file_size if member else path.stat().st_size
+        self.packed_size = path.stat().st_size
+        self.size = member.file_size if member else self.packed_size
         self.done = 0.0  # the share that has been read
         self._path, self._member, self._cleanup = path, member, cleanup
 
@@ -85,13 +75,21 @@ class Source:
             if not self._member and file.read(8) == self.head(8):
                 return self._path
         with self.open() as (stream, _):
-            return _spooled(stream, self._cleanup)
+            return _spooled(stream, self._cleanup, self.packed_size)
 
     def rewritten(self, write: Callable[[Path], None]) -> "Source":
         """A source of the same name, whose bytes are written to a temporary file by `write`."""
         path = _temporary(self._cleanup)
         write(path)
         return Source(self.name, path, self._cleanup)
+
+
+def check_expansion(unpacked: int, size: int) -> None:
+    """Real ticks never pack this well, and a small file must not fill the memory or the disk."""
+    if unpacked > 2**24 + MOST_EXPANSION * size:
+        raise InputError(
+            f"it unpacks to over {MOST_EXPANSION} times its size; if it does hold ticks, save it as plain CSV"
+        )
 
 
 def check_path(path: Path) -> None:
@@ -119,7 +117,9 @@ def find_sources(path: Path, cleanup: ExitStack) -> list[Source]:
             return [Source(name, path, cleanup)]
         members = [member for member in archive.infolist() if _may_hold_ticks(member)]
     tables = [
-        member for member in members if set(PurePath(member.filename.lower()).suffixes) & set(_TABLE_SUFFIXES)
+        member
+        for member in members
+        if set(PurePath(member.filename.lower()).suffixes) & set(_TABLE_SUFFIXES.split())
     ]
     # HistData and others put a report in a .txt beside the data.
     chosen = (
@@ -140,8 +140,9 @@ def _temporary(cleanup: ExitStack) -> Path:
     return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stream-engine-"))) / "ticks"
 
 
-def _spooled(stream: IO[bytes], cleanup: ExitStack) -> Path:
+def _spooled(stream: IO[bytes], cleanup: ExitStack, packed_size: int = 2**63) -> Path:
     path = _temporary(cleanup)
     with path.open("wb") as copy:
-        shutil.copyfileobj(stream, copy, 2**20)
+        while copy.write(stream.read(2**20)):
+            check_expansion(copy.tell(), packed_size)
     return path

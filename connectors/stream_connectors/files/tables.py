@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from stream_connectors.errors import InputError, quoted
+from stream_connectors.errors import Doubt, InputError, quoted
+from stream_connectors.files.arrays import as_text, one_piece
 
 SAMPLE_ROWS = 2000
 
@@ -19,41 +21,34 @@ class Table(NamedTuple):
     scan: Callable[[int], Iterator[pa.Array]]  # a whole column, for what its start leaves open
     symbols: Mapping[int, str] = {}  # by column, where the header names them
     is_frame: bool = False
+    file_name: str = ""
 
 
-class Doubt(Exception):
-    """A table could be read in several ways. `settled_by` lists them, as roles by column."""
-
-    def __init__(self, cause: str, *settled_by: Mapping[int, str]) -> None:
-        super().__init__(cause)
-        self.settled_by = settled_by
-
-    def explained(self, table: Table, roles: Mapping[int, str]) -> InputError:
-        """The doubt, the first row, and `--columns` options to choose from, filled in with what is clear."""
-        options = []
-        for choice in self.settled_by:
-            taken = {role.partition(":")[0] for role in choice.values()}
-            chosen = {column: role for column, role in roles.items() if role not in taken} | dict(choice)
-            listed = ",".join(chosen.get(column, "_") for column in range(max(chosen, default=0) + 1))
-            listed = listed.removesuffix(",_")
-            options.append(f"columns={listed!r}" if table.is_frame else f"--columns {listed}")
-        if not table.is_frame:
-            mend = f"Settle it with {' or '.join(options)}" if options else _by_position(table)
-        else:
-            mend = "Give the table a column ts of datetimes, and price or bid and ask, as numbers"
-            if any("symbol" in choice.values() for choice in self.settled_by):
-                mend = "Name the column of instruments symbol, or drop a column that is not one"
-            elif any("event" in choice.values() for choice in self.settled_by):
-                mend = "Put quotes in columns bid and ask, or drop that column if the rows are trades"
-        return InputError(f"{self}.\nFirst row: {shown(table.first_row())}\n{mend}")
+def explained(doubt: Doubt, table: Table, roles: Mapping[int, str]) -> InputError:
+    """The doubt, the first row, and `--columns` options to choose from, filled in with what is clear."""
+    options = []
+    for choice in doubt.settled_by:
+        taken = {role.partition(":")[0] for role in choice.values()}
+        chosen = {column: role for column, role in roles.items() if role not in taken} | dict(choice)
+        listed = ",".join(chosen.get(column, "_") for column in range(max(chosen, default=0) + 1))
+        options.append(f"--columns {listed.removesuffix(',_')}")
+    mend = f"Settle it with {' or '.join(options)}" if options else _by_position(table)
+    if table.is_frame:
+        offered = {role for choice in doubt.settled_by for role in choice.values()}
+        mend = "Give the table a column ts of datetimes, and price or bid and ask, as numbers"
+        if offered & {"symbol", "market"}:
+            mend = "Name the column of instruments symbol or market, or drop a column that is not one"
+        elif "event" in offered:
+            mend = "Put quotes in columns bid and ask, or drop that column if the rows are trades"
+    return InputError(f"{doubt}.\nFirst row: {shown(table.first_row())}\n{mend}")
 
 
 def _by_position(table: Table) -> str:
     """A form to fill in: an example would be pasted, and read some other layout wrongly."""
     return (
         f"Name the columns in order with --columns {','.join('?' * min(len(table.names), 16))} where each ? "
-        "is ts, date, time, symbol, price (a bar's close), size, side, bid, ask, bid_size, ask_size, id, "
-        "or _ to skip the column"
+        "is ts, date, time, symbol, price (a candle's close), open, high, low, size, side, bid, ask, "
+        "bid_size, ask_size, id, or _ to skip the column"
     )
 
 
@@ -66,11 +61,20 @@ def label(table: Table, column: int) -> str:
     return f"column {quoted(name)}" if name else f"column {column + 1}"
 
 
+def first_cell(column: pa.Array) -> str:
+    return str(as_text(plain(column[:1]))[0].as_py())
+
+
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One piece, and not a dictionary of values."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    column = one_piece(column)
+    if not pa.types.is_dictionary(column.type):
+        return column
+    values = column.dictionary
+    # No good cell is this long, and many rows may share it.
+    if is_text(values) and values.nbytes > 256 and pc.max(pc.binary_length(as_text(values))).as_py() > 256:
+        values = pc.utf8_slice_codeunits(as_text(values), 0, 256)
+    return values.take(column.indices)
 
 
 def is_text(column: pa.Array) -> bool:

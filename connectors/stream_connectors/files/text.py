@@ -2,16 +2,18 @@
 
 import codecs
 import io
+import itertools
 from collections.abc import Iterator
 
 import charset_normalizer
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_connectors.files.sources import Source
+from stream_connectors.files.sources import Source, check_expansion
 from stream_connectors.messages.payloads import MAX_PAYLOAD_BYTES
 
 _HEAD_BYTES = 2**16
+_MOST_LINES = 2**17
 _ENCODINGS = [
     "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949",
 ]  # fmt: skip
@@ -23,16 +25,33 @@ class TextFile:
         head = source.head(_HEAD_BYTES)
         # Whole lines, so that no character is cut in two; in UTF-16 and UTF-32, whole units.
         lines = head if len(head) < _HEAD_BYTES or b"\0" in head else head[: head.rfind(b"\n") + 1] or head
-        self.encoding = "utf_8"
-        if {"\0", "\ufffd"} & set(lines.decode(errors="replace")):
-            match = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS).best()
-            self.encoding = match.encoding if match else self.encoding
+        self.encoding = _encoding_of(lines)
+        self._late_encoding = None if head.isascii() and self.encoding == "utf_8" else "utf_8"
         self.head = head.decode(self.encoding, errors="replace").removeprefix("\ufeff")
         if self.head.count("\0") + self.head.count("\ufffd") > len(self.head) // 10:
             raise InputError("not a CSV, JSON Lines, Parquet, Feather or xlsx file")
 
     def blocks(self, size: int, quoted: bool = False) -> Iterator[tuple[bytes, float]]:
         """Blocks that end in a line end, each with the share of the file read so far."""
+        unpacked = 0
+        for block, share in self._pieces(size, quoted):
+            check_expansion(unpacked := unpacked + len(block), self.source.packed_size)
+            if self._late_encoding != "utf_8" and not block.isascii():
+                # After an ASCII start, the first other letters tell the encoding. One alone may be damage.
+                lines = [line for line in block.split(b"\n") if not line.isascii()]
+                if self._late_encoding is None and len(lines) > 1:
+                    self._late_encoding = _encoding_of(b"\n".join(lines[:1000]))
+                block = block.decode(self._late_encoding or "utf_8", errors="replace").encode()
+            if count_lines(block) < 2 * _MOST_LINES:
+                yield block, share
+            else:  # each line takes room as a row, however short it is
+                ends = (
+                    np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))[_MOST_LINES::_MOST_LINES] + 1
+                )
+                bounds = sorted({0, *ends.tolist(), len(block)})
+                yield from ((block[start:end], share) for start, end in itertools.pairwise(bounds))
+
+    def _pieces(self, size: int, quoted: bool) -> Iterator[tuple[bytes, float]]:
         with self.source.open() as (stream, share_read):
             text = None
             if self.encoding != "utf_8" or "\r" in self.head[:-1].replace("\r\n", ""):
@@ -54,6 +73,13 @@ class TextFile:
                     raise InputError(f"a line is longer than {MAX_PAYLOAD_BYTES >> 20} MiB")
             if rest:
                 yield rest if rest.endswith(b"\n") else rest + b"\n", 1.0
+
+
+def _encoding_of(lines: bytes) -> str:
+    if "\0" not in (text := lines.decode(errors="replace")) and "\ufffd" not in text:
+        return "utf_8"
+    match = charset_normalizer.from_bytes(lines, cp_isolation=_ENCODINGS).best()
+    return match.encoding if match else "utf_8"
 
 
 def _outside_quotes(data: bytes, end: int, quotes_before: int) -> int:

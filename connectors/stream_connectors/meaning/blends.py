@@ -6,35 +6,42 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_connectors.errors import Doubt
 from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_numpy
-from stream_connectors.files.tables import Doubt, Table, label
-from stream_connectors.meaning.names import NOT_THE_SYMBOL, words_of
+from stream_connectors.files.number_columns import likely_numbers
+from stream_connectors.files.tables import Table, label
+from stream_connectors.meaning.names import words_of
 from stream_connectors.times.timing import Timing
 from stream_connectors.times.values import MINUTE
 
+_NOT_THE_SYMBOL = {"open", "high", "low", "close", "price", "volume", "interval", "per", "period"}
 
-def refuse_blend(table: Table, unnamed: Sequence[int], timing: Timing, prices: Array) -> None:
-    """`prices` are those of the table's sample."""
-    times = timing.read({column: table.sample(column) for column in timing.forms})
-    good = times.good & (prices > 0) & (prices < np.inf)
+
+def refuse_blend(
+    table: Table, unnamed: Sequence[int], timing: Timing, priced: int, symbols: Array | None
+) -> None:
+    """Where a column has the `symbols` already, this looks among the rows of the commonest."""
+    if not unnamed:
+        return
+    times, prices = timing.sampled(table), likely_numbers(table.sample(priced))
+    good, role = times.good & (prices > 0) & (prices < np.inf), "symbol" if symbols is None else "market"
+    if symbols is not None:
+        good &= symbols == np.bincount(symbols).argmax()
     for column in unnamed:
         sample = table.sample(column)
-        if NOT_THE_SYMBOL & set(words_of(table.names[column])) or pa.types.is_floating(sample.type):
+        if _NOT_THE_SYMBOL & set(words_of(table.names[column])) or pa.types.is_floating(sample.type):
             continue
-        try:
-            texts, codes = distinct_texts(sample)
-        except pa.ArrowException:  # lists and the like
-            continue
+        texts, codes = distinct_texts(sample)
         wordy = all(text.lower().islower() and text.lower() not in ("true", "false") for text in texts)
         if len(texts) == 1:
-            blends = wordy and _starts_again(table, column, timing)
+            blends = wordy and symbols is None and _starts_again(table, column, timing)
         else:
             blends = (wordy or all(text.strip()[:1].isalnum() for text in texts)) and _parts_series(
                 codes[good], times.nanoseconds[good], np.log(prices[good]), wordy
             )
         if blends:
-            cause = f"{label(table, column)} seems to tell instruments apart, but is not named as the symbol"
-            raise Doubt(cause, {column: "symbol"}, {column: "_"})
+            cause = f"{label(table, column)} seems to tell instruments apart, but is not named as the {role}"
+            raise Doubt(cause, {column: role}, {column: "_"})
 
 
 def _parts_series(codes: Array, times: Array, log_prices: Array, wordy: bool) -> bool:

@@ -1,21 +1,26 @@
 """Decides what each column of a table means, or says why it cannot."""
 
+import re
 from collections.abc import Mapping, Sequence
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.arrays import as_text, to_numpy
-from stream_connectors.files.number_columns import DECIMAL_MARKS, UNREADABLE, decide_decimals, read_numbers
-from stream_connectors.files.tables import Doubt, Table, is_text, label, shown
+from stream_connectors.errors import Doubt, InputError, quoted
+from stream_connectors.files.arrays import as_text
+from stream_connectors.files.number_columns import DECIMAL_MARKS, decide_decimals, likely_numbers
+from stream_connectors.files.spreadsheets import unescape_cell
+from stream_connectors.files.tables import Table, explained, label, shown
+from stream_connectors.meaning import layouts
 from stream_connectors.meaning.blends import refuse_blend
-from stream_connectors.meaning.events import EVENT_READERS, find_events
-from stream_connectors.meaning.names import VENUE_NAMES, Meaning, meanings_of, words_of
-from stream_connectors.ticks import FIELDS, NUMBERS, PRICES, SIDE_READERS
+from stream_connectors.meaning.evidence import Evidence, Roles, candles_fit
+from stream_connectors.meaning.layouts import Meanings, claims_of, has_price
+from stream_connectors.meaning.names import Meaning, spelling
+from stream_connectors.meaning.words import KINDS
+from stream_connectors.ticks import ALL_FIELDS, CANDLE_NUMBERS, DEPTH_FIELDS, NUMBERS, PRICES
+from stream_connectors.times.columns import TimeForm
+from stream_connectors.times.text import no_times
 from stream_connectors.times.timing import (
     TIME_HINTS,
     Timing,
@@ -24,104 +29,183 @@ from stream_connectors.times.timing import (
     looks_like_dates,
 )
 
-_ROLES = list(dict.fromkeys((*FIELDS, "date", "time", *SIDE_READERS, *EVENT_READERS)))
-_HINTS = dict.fromkeys(("ts", "date"), TIME_HINTS) | dict.fromkeys(NUMBERS, tuple(DECIMAL_MARKS))
+_NUMERIC = frozenset((*NUMBERS, *CANDLE_NUMBERS, *DEPTH_FIELDS))
+_ROLES = (*ALL_FIELDS, "date", "time", "maker_side", "buyer_maker", *KINDS, "market", "closed", "millis")
+_HINTS = dict.fromkeys(("ts", "date", "close_ts"), TIME_HINTS) | dict.fromkeys(_NUMERIC, tuple(DECIMAL_MARKS))
 _ROLE_WORDS = {
     "maker_side": "side, from the maker's",
     "buyer_maker": "side, true being a sell",
-} | dict.fromkeys(EVENT_READERS, "whether the row is a trade, a quote or a change to the book")
+    "market": "the market, which parts instruments that share a symbol",
+    "closed": "whether the candle is finished",
+    "millis": "milliseconds",
+    "trading_day": "not used",
+} | dict.fromkeys(KINDS, "whether the row is a trade, a quote or a change to the book")
+_CELL_KINDS = {
+    "t": r"[1-9]\d{8,18}",
+    "i": r"\d+",
+    "n": r"-?\d*\.?\d+(e-?\d+)?",
+    "b": "true|false",
+    "w": "buy|sell",
+}
 
 
 class Given(NamedTuple):
     """The `--columns` option."""
 
-    meanings: Sequence[Meaning | None]
+    meanings: Meanings
     hints: Mapping[int, str]
 
 
 class Layout(NamedTuple):
     timing: Timing | None
-    roles: Mapping[str, int]  # the column of each field but the time
+    closing: Timing | None  # of candles
+    roles: Mapping[str, int]  # the column of each field but the times, of `market N` and of `feature N`
     decimals: Mapping[int, str]  # each number column's decimal mark
+    features: int = 0
     symbol: str | None = None  # named by the header
     signed_sizes: bool = False  # a sale has a negative size
+    names: Sequence[str] = ()
     by_symbol: Mapping[str, Mapping[str, int]] = {}  # each symbol's roles, in a table that has several sets
 
     @property
     def used(self) -> dict[int, str]:
         """The role of each column that is read, from left to right."""
-        found = dict.fromkeys(self.timing.forms if self.timing else (), "ts")
-        for roles in self.by_symbol.values() or [self.roles]:
-            found |= {column: role for role, column in roles.items()}
+        found = {
+            column: role for roles in (self.roles, *self.by_symbol.values()) for role, column in roles.items()
+        }
+        found |= {column: "ts" for timing in (self.timing, self.closing) if timing for column in timing.forms}
         return dict(sorted(found.items()))
+
+    @property
+    def features_found(self) -> set[int]:
+        return {int(role.split()[1]) for role in self.roles if role.startswith("feature ")}
+
+
+def is_numeric(role: str) -> bool:
+    return role in _NUMERIC or role == "millis" or role.startswith("feature ")
 
 
 def parse_columns(option: str | Sequence[str] | None) -> Given | None:
     if option is None:
         return None
-    meanings: list[Meaning | None] = []
+    meanings: Meanings = []
     hints = {}
     for column, item in enumerate(option.split(",") if isinstance(option, str) else option):
         role, _, hint = item.strip().lower().partition(":")
         if role not in (*_ROLES, "_", ""):
-            raise InputError(
-                f"--columns: unknown field {quoted(role)}; use _ to skip a column, or {', '.join(_ROLES)}"
-            )
+            known = ", ".join(role for role in _ROLES if role not in DEPTH_FIELDS[4:])
+            raise InputError(f"--columns: unknown field {quoted(role)}; use _ to skip a column, or {known}")
         if hint and hint not in _HINTS.get(role, ()):
             takes = " or ".join(_HINTS.get(role, ["nothing"]))
             raise InputError(f"--columns: after a colon {role} takes {takes}, not {quoted(hint)}")
-        meaning = Meaning("ts" if role == "time" else role, 0) if role in _ROLES else None
-        if meaning and meaning in meanings:
+        meaning = Meaning("ts" if role == "time" else role) if role in _ROLES else None
+        if meaning and meaning in meanings and role != "market":
             raise InputError(f"--columns names {role} twice")
         meanings.append(meaning)
         hints[column] = hint
-    if not any(meaning and meaning.role in PRICES for meaning in meanings):
+    if not has_price(meanings):
         raise InputError("--columns must name a price, a bid or an ask")
     return Given(meanings, {column: hint for column, hint in hints.items() if hint})
 
 
-def decide_layout(table: Table, given: Given | None, zone: tzinfo) -> Layout:
-    meanings = given.meanings if given else meanings_of(table.names)
-    named = {column: meaning for column, meaning in enumerate(meanings) if meaning}
-    times = {column: meaning for column, meaning in named.items() if meaning.field == "ts"}
-    hints = given.hints if given else {}
-    clear = dict.fromkeys(sorted(times, key=lambda column: times[column].rank)[:1], "ts")
+def _by_cells(table: Table) -> Given | None:
+    """The layout of a vendor whose files have no header."""
+    cells = [cell.strip().lower() for cell in table.first_row()]
+    for kinds, roles in layouts.HEADERLESS:
+        form = "".join(
+            f"(?:({_CELL_KINDS.get(kind, '[^|]*')})\\|)" if kind != "?" else kind for kind in kinds
+        )
+        if re.fullmatch(form, "".join(f"{cell}|" for cell in cells)):
+            places = {role: column for column, role in enumerate(roles.split())}
+            if "open" not in places or candles_fit(table, places):
+                return parse_columns(roles.split())
+    return None
+
+
+def decide_layout(
+    table: Table, given: Given | None, zone: tzinfo = UTC, features: Sequence[str] = ()
+) -> Layout:
+    given = given or (None if any(table.names) else _by_cells(table))
+    meanings, hints = given or (layouts.meanings_of(table.names), {})
+    if len(meanings) > len(table.names) and any(meanings[len(table.names) :]):
+        cause = f"--columns names {len(meanings)} columns, but there are only {len(table.names)}"
+        raise explained(Doubt(cause), table, {})
+    meanings = [*meanings, *[None] * len(table.names)][: len(table.names)]
+    header = [unescape_cell(name) for name in table.names]
+    own = {f"feature {place}": header.index(name) for place, name in enumerate(features) if name in header}
+    unnamed = (
+        [] if given else [c for c, meaning in enumerate(meanings) if not meaning and c not in own.values()]
+    )
+    times = {column: meaning for column, meaning in enumerate(meanings) if meaning and meaning.field == "ts"}
+    clear = dict.fromkeys(claims_of(meanings).get("ts", [])[:1], "ts")
     try:
-        if max(named, default=0) >= len(table.names):
-            raise Doubt(f"--columns names {max(named) + 1} columns, but there are only {len(table.names)}")
-        by_symbol = _roles_by_symbol(table, named, trusted=given is not None)
-        symbol, roles = next(iter(by_symbol.items()))
-        clear = {column: role for role, column in roles.items()}
-        unnamed = [] if given else [column for column, meaning in enumerate(meanings) if not meaning]
-        times = times or {c: Meaning("ts", 0) for c in unnamed if looks_like_dates(table.sample(c))}
+        if not given:
+            layouts.refuse_what_is_no_tick(table.names, table.file_name)
+        if not has_price(meanings) and not own:
+            if not any(table.names):
+                raise Doubt("there is no header to say which column is which")
+            raise Doubt(f"no column is named as a price, a bid or an ask: {shown(table.names)}")
+        symbol, roles = next(iter((by_symbol := _roles_by_symbol(table, meanings)).items()))
+        clear = {column: role.split()[0] for role, column in roles.items()}
+        times = times or {c: Meaning("ts") for c in unnamed if looks_like_dates(table.sample(c))}
         timing = decide_timing(table, times, hints, zone)
-        if timing is None and (times or unnamed):
+        closing = _closing(table, roles, times, hints, zone)
+        if not (timing := timing or closing) and (times or unnamed):
             raise Doubt("no column has a name or values that say it is the time")
-        clear |= timing.roles() if timing else {}
-        if len(by_symbol) == 1:
-            roles |= find_events(table, unnamed, roles)
-            clear |= {column: role for role, column in roles.items()}
-        layout = Layout(timing, roles, {}, symbol or None, by_symbol=by_symbol if len(by_symbol) > 1 else {})
-        numeric = {column: role for column, role in layout.used.items() if role in NUMBERS}
+        clear |= timing.roles() if timing and timing is not closing else {}
+        sampled = (
+            timing.sampled(table)
+            if timing
+            else no_times(len(table.sample(min([*roles.values(), *own.values()]))))
+        )
+        evidence = Evidence(table, roles, sampled)
+        if not given and len(by_symbol) == 1:
+            if evidence.is_snapshot(meanings):
+                roles, closing = _choose(table, layouts.as_snapshot(table.names, meanings)), None
+            spare = [c for c, it in enumerate(meanings) if c in unnamed or (it and it.role in KINDS)]
+            evidence.check(roles, meanings, [c for c in spare if not timing or c not in timing.forms])
+            clear = {c: role for c, role in clear.items() if meanings[c] is None or c in times}
+            clear |= {column: role.split()[0] for role, column in roles.items()}
+            if {"tradingday", "updatetime"} <= set(spelled := list(map(spelling, table.names))):
+                roles["trading_day"] = spelled.index("tradingday")
+        roles |= {it.role: c for c, it in enumerate(meanings) if given and it and it.role in KINDS}
+        roles.pop("close_ts", None)
+        layout = Layout(timing, closing, roles | own, {}, len(features), symbol or None, names=table.names)
+        layout = layout._replace(by_symbol=by_symbol if len(by_symbol) > 1 else {})
+        numeric = {column: role for column, role in layout.used.items() if is_numeric(role)}
+        numeric |= {column: "size" for column in own.values() if column not in numeric}
         decimals = decide_decimals(table, {c: role for c, role in numeric.items() if c not in hints})
-        if timing and unnamed and not symbol and "symbol" not in roles:
-            priced = next(roles[field] for field in PRICES if field in roles)
-            prices = read_numbers(table.sample(priced), decimals[priced])
-            refuse_blend(table, [column for column in unnamed if column not in clear], timing, prices)
+        if timing and not symbol and (priced := [roles[field] for field in PRICES if field in roles]):
+            others = [column for column in unnamed if column not in layout.used]
+            refuse_blend(table, others, timing, priced[0], evidence.symbols if "symbol" in roles else None)
     except Doubt as doubt:
         hinted = {column: f"{role}:{hints[column]}" for column, role in clear.items() if column in hints}
-        raise doubt.explained(table, clear | hinted) from None
+        raise explained(doubt, table, clear | hinted) from None
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
-    return layout._replace(decimals=decimals, signed_sizes=_has_signed_sizes(table, roles, decimals))
+    unsided = "size" in roles and "open" not in roles and not any(Meaning(it).field == "side" for it in roles)
+    return layout._replace(
+        decimals=decimals, signed_sizes=unsided and evidence.has_signed_sizes(roles["size"])
+    )
 
 
-def _roles_by_symbol(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[str, dict[str, int]]:
+def _closing(
+    table: Table, roles: Roles, times: Mapping[int, Meaning], hints: Mapping[int, str], zone: tzinfo
+) -> Timing | None:
+    if (column := roles.get("close_ts")) is None:
+        return None
+    dates = {place: meaning for place, meaning in times.items() if ":" in table.first_row()[column][:3]}
+    named = {place: it for place, it in dates.items() if it.role == "date"} | {column: Meaning("ts")}
+    return decide_timing(table, named, hints, zone) or Timing({column: TimeForm()}, zone)
+
+
+def _roles_by_symbol(table: Table, meanings: Meanings) -> dict[str, Roles]:
     """The roles under each symbol that the header names; most headers name none."""
-    symbols = list(dict.fromkeys(table.symbols.get(c, "") for c in named if named[c].role in PRICES))
+    under = [table.symbols.get(column, "") for column in range(len(meanings))]
+    symbols = list(dict.fromkeys(under[c] for c, it in enumerate(meanings) if it and it.role in PRICES))
     if len(symbols) < 2:
-        return {"".join(symbols): _choose(table, named, trusted)}
+        return {"".join(symbols): _choose(table, meanings)}
     found = {
-        symbol: _choose(table, {c: named[c] for c in named if table.symbols.get(c, "") == symbol}, trusted)
+        symbol: _choose(table, [it if under[c] == symbol else None for c, it in enumerate(meanings)])
         for symbol in symbols
     }
     if len({frozenset(roles) for roles in found.values()}) > 1:
@@ -129,83 +213,38 @@ def _roles_by_symbol(table: Table, named: Mapping[int, Meaning], trusted: bool) 
     return found
 
 
-def _choose(table: Table, named: Mapping[int, Meaning], trusted: bool) -> dict[str, int]:
-    """The best-named column for each field but the time."""
-    claims: dict[str, list[int]] = {}
-    for column in sorted(named, key=lambda column: named[column].rank):
-        if named[column].field != "ts":
-            claims.setdefault(named[column].field, []).append(column)
-    if not claims.keys() & PRICES:
-        if not any(table.names):
-            raise Doubt("there is no header to say which column is which")
-        raise Doubt(f"no column is named as a price, a bid or an ask: {shown(table.names)}")
-    for field in (*PRICES, "symbol"):
-        best, *others = claims.get(field, [0])
-        for rival in others:
-            if named[rival] == named[best] and not table.sample(rival).equals(table.sample(best)):
-                cause = f"columns {best + 1} and {rival + 1} both look like the {field}"
-                raise Doubt(cause, {best: field}, {rival: field})
-    roles = {named[columns[0]].role: columns[0] for columns in claims.values()}
-    if not trusted:
-        _check_by_values(table, roles)
+def _choose(table: Table, meanings: Meanings) -> Roles:
+    """The best-named column for each field that a name can settle. An empty one gives way to the next."""
+    roles: Roles = {}
+    for field, columns in claims_of(meanings).items():
+        if field == "market":
+            roles |= {f"market {column}": column for column in columns}
+        elif field != "ts" and field not in KINDS:
+            filled = (column for column in columns if len(columns) == 1 or _has_values(table, column, field))
+            best = next(filled, columns[0])
+            rivals = [c for c in columns if c > best and meanings[c] == meanings[best]]
+            for rival in rivals if field in (*PRICES, "symbol") else ():
+                if _has_values(table, rival, field) and not table.sample(rival).equals(table.sample(best)):
+                    cause = f"columns {best + 1} and {rival + 1} both look like the {field}"
+                    raise Doubt(cause, {best: field}, {rival: field})
+            roles[(meanings[best] or Meaning(field)).role] = best
     return roles
 
 
-def _check_by_values(table: Table, roles: dict[str, int]) -> None:
-    """Some names are used for other things too."""
-    if not roles.keys() & {"bid", "ask"}:  # then BidVolume is what was traded at the bid
-        for field in roles.keys() & {"bid_size", "ask_size"}:
-            if "vol" in table.names[roles[field]].lower():
-                del roles[field]
-    if "id" in roles and not _holds_trade_ids(table, roles):
-        del roles["id"]
-    if (
-        "side" in roles
-        and words_of(table.names[roles["side"]]) == ["direction"]
-        and not _holds_sides(table.sample(roles["side"]))
-    ):
-        del roles["side"]
-    if not roles.keys() & SIDE_READERS:
-        for column, name in enumerate(table.names):
-            if words_of(name) == ["type"] and _holds_sides(table.sample(column)):
-                roles["side"] = column
-
-
-def _holds_sides(column: pa.Array) -> bool:
-    words = {word.strip().lower() for word in as_text(column).unique().to_pylist()}
-    return bool(words - {""}) and words <= {"", "buy", "sell", "b", "s"}
-
-
-def _holds_trade_ids(table: Table, roles: Mapping[str, int]) -> bool:
-    """A column that names the instrument, or that a spreadsheet has rounded, would make duplicates of all."""
-    ids = as_text(table.sample(roles["id"]))
-    ids = ids.filter(pc.binary_length(ids).cast(pa.bool_()))
-    if (
-        is_text(table.sample(roles["id"]))
-        and to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+\d\d$"), bool).any()
-    ):
-        return False
-    symbols = len(as_text(table.sample(roles["symbol"])).unique()) if "symbol" in roles else 1
-    for column, name in enumerate(table.names):  # each exchange counts its own trades
-        if "".join(words_of(name)) in VENUE_NAMES:
-            keys = [as_text(table.sample(c)).to_pylist() for c in (column, roles.get("symbol", column))]
-            if len(set(zip(*keys, strict=True))) > symbols:
-                return False
-    return len(ids) < 10 * symbols or len(ids.unique()) > symbols
-
-
-def _has_signed_sizes(table: Table, roles: Mapping[str, int], decimals: Mapping[int, str]) -> bool:
-    if "size" not in roles or roles.keys() & SIDE_READERS:
-        return False
-    sizes = read_numbers(table.sample(roles["size"]), decimals[roles["size"]])
-    return bool(np.count_nonzero((sizes < 0) & (sizes != UNREADABLE)) > max(2, len(sizes) // 5))
+def _has_values(table: Table, column: int, field: str) -> bool:
+    if field in _NUMERIC:
+        numbers = np.abs(likely_numbers(table.sample(column)))
+        return bool(((numbers > 0) & (numbers < 2.0**63)).any())
+    return any(as_text(table.sample(column)).unique().to_pylist())
 
 
 def describe(table: Table, layout: Layout) -> list[str]:
     """How each column is read, in words."""
     notes = describe_timing(table, layout.timing) if layout.timing else {}
+    if layout.closing:
+        notes |= {column: f"close_{note}" for column, note in describe_timing(table, layout.closing).items()}
     for column, role in layout.used.items():
-        notes.setdefault(column, _ROLE_WORDS.get(role, role))
+        notes.setdefault(column, _ROLE_WORDS.get(role.split()[0], role.split()[0]))
         if layout.by_symbol and role != "ts":
             notes[column] += f" of {quoted(table.symbols.get(column, ''))}"
         if layout.decimals.get(column) == ",":

@@ -3,42 +3,63 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
 from typing import NamedTuple
 
+from stream_connectors.ticks import LEVELS
+
 # Names are given without case, spaces or punctuation. Of two columns for one field, the earlier name wins.
-_FIELD_NAMES = {
-    "symbol": """symbol ticker sym instrument instrumentname instrumentid instid pair currencypair productid
-        tickersymbol tradingsymbol symroot secid ric tscode code contract product security asset stock coin
-        stocksymbol stockcode coinname permno isin cusip name
+_CLOSE = """close closeprice closingprice priceclose closelast clspric schluss schlusskurs clôture cierre
+    fechamento chiusura zamkniecie закрытие 收盘 收盘价 終値 종가"""
+_LAST = """last lastprice lastpx lasttrade lasttradeprice lasttradedprice ltp latestprice currentprice
+    regularmarketprice zuletzt dernier último ultimo 最新价 현재가"""
+_VOLUME = """volume vol basevolume volumefrom volumetraded realvolume tottrdqty ttltradgvol ttltrdqnty
+    amount shares sharestraded noofshrs tickvolume tickvol volumen wolumen объем объём 成交量 出来高 거래량"""
+_BUYER_MAKER = "isbuyermaker buyermaker buyerismaker isbuyerthemaker wasthebuyerthemaker"
+_ROLE_NAMES = {
+    "symbol": """symbol ticker sym tckrsymb instrument instrumentname instrumentid instid pair currencypair
+        productid tickersymbol tradingsymbol symroot secid ric tscode code contract product security asset
+        stock coin stocksymbol stockcode coinname instrumenttoken sccode permno isin cusip name
         тикер 代码 股票代码 合约代码""",
-    "price": """price tradeprice tradepx px close closeprice closingprice priceclose closelast last lastprice
-        lastpx lasttrade lasttradeprice lasttradedprice ltp adjclose adjustedclose settle settlement
-        prc trdprc1 mid midprice midclose midc
-        preis kurs schluss schlusskurs zuletzt prix cours clôture dernier precio cierre último ultimo preço
-        fechamento prezzo chiusura zamkniecie цена закрытие 价格 收盘 收盘价 成交价 最新价 終値 종가""",
-    "size": """size tradesize qty quantity tradeqty sz lastsize lastqty tradevolume volume vol basevolume
-        volumefrom volumetraded amount shares sharestraded tickvolume tickvol
-        menge volumen stück quantité cantidad quantidade wolumen объем объём 成交量 出来高 거래량""",
-    "side": """side takerside aggressorside aggressor tradeside buysell direction oper makerside isbuyermaker
-        buyermaker buyerismaker isbuyerthemaker wasthebuyerthemaker""",
-    "bid": """bid bidprice bidpx bestbid bestbidprice bidprice1 bid1 bid1price bidpx00 bids0price bidclose
-        closebid bidc geld 买一价""",
-    "ask": """ask askprice askpx bestask bestaskprice askprice1 ask1 ask1price askpx00 asks0price askclose
-        closeask askc offer offerprice bestoffer ofr brief 卖一价""",
-    "bid_size": """bidsize bidqty bidquantity bidvolume bidvol bidamount bidsz bidsiz bestbidsize bestbidqty
-        bidsize1 bidvolume1 bid1size bidsz00 bids0amount 买一量""",
+    "price": f"""price tradeprice tradepx px {_CLOSE} {_LAST} adjclose adjustedclose settle settlement prc
+        trdprc1 mid midprice midclose midc preis kurs prix cours precio preço prezzo цена 价格 成交价""",
+    "size": f"""size tradesize qty quantity tradeqty sz lastsize lastqty lastquantity lasttradedquantity ltq
+        tradevolume {_VOLUME} menge stück quantité cantidad quantidade""",
+    "side": f"""side takerside aggressorside aggressor tradeside buysell direction oper makerside
+        {_BUYER_MAKER}""",
+    "bid": "bid bidprice bidpx bestbid bestbidprice bidclose closebid bidc geld",
+    "ask": """ask askprice askpx bestask bestaskprice askclose closeask askc offer offerprice bestoffer ofr
+        brief""",
+    "bid_size": "bidsize bidqty bidquantity bidvolume bidvol bidamount bidsz bidsiz bestbidsize bestbidqty",
     "ask_size": """asksize askqty askquantity askvolume askvol askamount asksz asksiz bestasksize bestaskqty
-        asksize1 askvolume1 ask1size asksz00 asks0amount offersize ofrsiz 卖一量""",
+        offersize ofrsiz""",
+    "bids": "bids",
+    "asks": "asks",
     "id": "tradeid aggtradeid trdmatchid matchid tradeno execid tid id",
+    "open": """open openprice openingprice priceopen opnpric eröffnung erster ouverture apertura abertura
+        otwarcie открытие 开盘 开盘价 始値 시가""",
+    "high": """high highprice highestprice pricehigh hghpric hoch plushaut máximo máxima massimo najwyzszy
+        максимум 最高 最高价 高値 고가""",
+    "low": """low lowprice lowestprice pricelow lwpric tief plusbas mínimo mínima minimo najnizszy
+        минимум 最低 最低价 安値 저가""",
+    "buy_size": """buysize takerbuyvolume takerbuybasevolume takerbuybaseassetvolume takerbuybase
+        takerbuybasevol buyvolume""",
+    "close_ts": "closets closetime closetimestamp timeclose klineclosetime endtime timeperiodend windowend",
+    "closed": "closed isclosed isfinal final complete iscomplete confirm confirmed finished",
+    "millis": "updatemillisec millisec millisecond milliseconds",
+    "event": "type event eventtype ticktype msgtype messagetype recordtype kind",
+    "action": "action updateaction",
+    # Each of these may part instruments that share a symbol, so all that a source has are used.
+    "market": """exchange venue market markettype insttype instrumenttype series
+        sctysrs expiry expirydt expirydate expiration xprydt strike strikepr strikeprice strkpric
+        optiontype optiontyp optntp putcall interval timeframe""",
 }
-_SIDE_FORMS = {
-    "makerside": "maker_side",
-    **dict.fromkeys(re.findall(r"\w*buyer\w*", _FIELD_NAMES["side"]), "buyer_maker"),
-}
+CLOSE_NAMES, LAST_NAMES, VOLUME_NAMES = (frozenset(names.split()) for names in (_CLOSE, _LAST, _VOLUME))
+VENUE_NAMES = ("exchange", "exchangeid", "exchangecode", "exch", "ex", "venue", "mic", "publisherid")
 
 # Times come in tiers. Columns of one tier claim to be the same time, and must agree.
-_DATE_NAMES = "date day tradedate tradingday dtyyyymmdd datum fecha data дата 日期 交易日期 日付 날짜"
+_DATE_NAMES = (
+    """date day tradedate tradingday traddt dtyyyymmdd datum fecha data дата 日期 交易日期 日付 날짜"""
+)
 _TIME_TIERS = (
     f"""ts timestamp datetime time times unix unixtime unixtimestamp epoch epochtime timemsc timem timeofday
         dt utc gmt gmttime utctime localtime tradetime zeit uhrzeit zeitstempel heure hora время 时间 時刻
@@ -46,44 +67,39 @@ _TIME_TIERS = (
     """tsevent transacttime transactiontime exchangetime exchangetimestamp exchtime opentime opentimestamp
         timeopen starttime windowstart timeperiodstart siptimestamp createdtime createtime createdat
         executedat quotetime""",
-    "eventtime participanttimestamp updatetime closetime endtime",
+    "eventtime participanttimestamp updatetime",
     "localtimestamp tsrecv receivetime receivedat receipttimestamp",
 )
 
 _UNITS = re.compile(
-    r"in|utc|gmt|e[sd]?t|ces?t|ees?t|local|iso|s|sec|seconds|ms|millis|us|μs|ns|unix|epoch|lots|shares|"
-    r"usd[tc]?|eur|gbp|jpy|chf|inr|rub|cny|btc|eth"
+    r"in|utc|gmt|[ecmp][sd]?t|[ce]es?t|msk|jst|hkt|ist|bst|local|iso|s|sec|seconds|ms|millis|us|μs|ns|unix|"
+    r"epoch|lots|shares|usd[tc]?|eur|gbp|jpy|chf|inr|rub|cny|btc|eth"
 ).fullmatch
-# Short names that are clear only in company: (the company, what they mean).
-_LETTERED = (
-    ({"o", "h", "l", "c"}, {"t": "time", "c": "close", "v": "volume"}),
-    ({"t", "x", "p", "s"}, {"t": "time", "p": "price", "s": "size"}),
-    ({"t", "bp", "ap"}, {"t": "time", "bp": "bid", "ap": "ask", "bs": "bid_size", "as": "ask_size"}),
+_PART = r"price|px|p|(size|sz|qty|quantity|volume|vol|amount|v|q)"
+_LEVEL = re.compile(rf"(?:(bid|b(?=[pv]))|ask|offer|a(?=[pv]))s?(?:{_PART})?(\d\d?)(?:{_PART})?").fullmatch
+_CHINESE = str.maketrans(
+    {"买": "bid", "卖": "ask", "价": "price", "量": "size"}
+    | {numeral: str(level) for level, numeral in enumerate("一二三四五六七八九十", 1)}
 )
-_NOT_THE_PRICE = {"open", "opening", "high", "low", "prev", "previous", "strike", "change", "bid", "ask"}
-
-# Columns that are no tick field, but bear on how the others are read.
-EVENT_NAMES = ("type", "event", "eventtype", "ticktype", "msgtype", "messagetype", "recordtype", "kind")
-ACTION_NAMES = ("action", "updateaction")
-VENUE_NAMES = ("exchange", "exchangeid", "exchangecode", "exch", "ex", "venue", "mic", "publisherid")
-NOT_THE_SYMBOL = {"open", "high", "low", "close", "price", "volume", "interval", "per", "period"}
 
 
 class Meaning(NamedTuple):
-    role: str  # a tick field, `date`, or a key of SIDE_READERS
-    rank: int  # lower is better
+    role: str  # a tick field, or something that bears on one, such as `date` or `maker_side`
+    rank: int = 0  # lower is better
 
     @property
     def field(self) -> str:
-        return {"date": "ts", "maker_side": "side", "buyer_maker": "side"}.get(self.role, self.role)
+        return "ts" if self.role == "date" else "side" if self.role.endswith(("side", "maker")) else self.role
 
 
+_FORMS = {"makerside": "maker_side"} | dict.fromkeys(_BUYER_MAKER.split(), "buyer_maker")
+_FORMS |= dict.fromkeys(_DATE_NAMES.split(), "date")
 _MEANINGS = {
-    name: Meaning(_SIDE_FORMS.get(name, field), rank)
-    for field, names in _FIELD_NAMES.items()
+    name: Meaning(_FORMS.get(name, role), rank)
+    for role, names in _ROLE_NAMES.items()
     for rank, name in enumerate(names.split())
 } | {
-    name: Meaning("date" if name in _DATE_NAMES.split() else "ts", tier)
+    name: Meaning(_FORMS.get(name, "ts"), tier)
     for tier, names in enumerate(_TIME_TIERS)
     for name in names.split()
 }
@@ -94,38 +110,29 @@ def words_of(name: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def meaning_of(name: str) -> Meaning | None:
-    """Reads a name in any case, with brackets, spaces or units: `<CLOSE>`, `Bid Size`, `price (USD)`."""
-    if "%" in name:
-        return None
-    if found := _MEANINGS.get("".join(words_of(name))):
-        return found
+def spelling(name: str) -> str:
+    """A name without case, punctuation or units: `<CLOSE>`, `Bid Size` and `price (USD)` are all known."""
+    whole = "".join(words_of(name))
+    if "%" in name or whole in _MEANINGS or book_level(whole):
+        return "" if "%" in name else whole
     words = words_of(re.sub(r"(?<=.)[(\[].*?[)\]]", " ", unicodedata.normalize("NFKC", name[:200])))
     while words and "".join(words) not in _MEANINGS and _UNITS(words[-1]):
         words.pop()
-    return _MEANINGS.get("".join(words))
+    return "".join(words) if "".join(words) in _MEANINGS else whole
+
+
+def book_level(spelled: str) -> tuple[str, int] | None:
+    """The part and the number in a name such as `bids[1].price`, `bid_sz_01` or `BidPrice2`."""
+    found = _LEVEL(spelled.translate(_CHINESE))
+    return found and (("bid" if found[1] else "ask") + "_size" * bool(found[2] or found[4]), int(found[3]))
+
+
+def meaning_of(name: str, first_level: int = 1) -> Meaning | None:
+    if found := book_level(spelling(name)):
+        part, level = found[0], max(1, found[1] - first_level + 1)
+        return Meaning(part if level == 1 else f"{part}_{level}", 99) if level <= LEVELS else None
+    return _MEANINGS.get(spelling(name))
 
 
 def is_unit(text: str) -> bool:
     return text.strip().startswith(("(", "[")) or _UNITS(text.strip().lower()) is not None
-
-
-def meanings_of(names: Sequence[str]) -> list[Meaning | None]:
-    """Reads a whole header, in which a few more names are clear from their company."""
-    for company, spelled in _LETTERED:
-        if company <= set(names):
-            names = [spelled.get(name, name) for name in names]
-    meanings = [meaning_of(name) for name in names]
-    if not has_price(meanings):
-        for column, words in enumerate(map(words_of, names)):  # AAPL.Close, 4. close, Gold price
-            if 1 < len(words) < 4 and words[-1] in ("close", "price") and not _NOT_THE_PRICE & set(words):
-                meanings[column] = Meaning("price", len(words))
-    if not has_price(meanings) and any(meaning and meaning.role == "size" for meaning in meanings):
-        spelled_out = ["".join(words_of(name)) for name in names]
-        if {"type", "value"} <= set(spelled_out):  # elsewhere a value is the money that changed hands
-            meanings[spelled_out.index("value")] = Meaning("price", 0)
-    return meanings
-
-
-def has_price(meanings: Sequence[Meaning | None]) -> bool:
-    return any(meaning and meaning.role in ("price", "bid", "ask") for meaning in meanings)

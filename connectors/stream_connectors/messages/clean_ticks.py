@@ -6,15 +6,16 @@ the rules in full and names the fault.
 
 from datetime import datetime
 from math import nan
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
-from stream_connectors.ticks import BUY, MARKET, NO_ID, SELL, pack_record
+from stream_connectors.messages.collector import Collector
+from stream_connectors.ticks import BUY, MARKET, NO_ID, PLAIN, SELL, pack_record
 from stream_connectors.times.values import EPOCH_UNITS, SECOND, to_nanoseconds
 
-Price = Annotated[float, msgspec.Meta(gt=0)]
+Price = Annotated[float, msgspec.Meta(gt=0, lt=PLAIN)]
 
 _SIDES = {"buy": BUY, "sell": SELL, None: 0}
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -33,21 +34,44 @@ class CleanTick(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = NO_ID
 
 
+class PlainTick(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The same fields with values of any type, which `pack_tick` checks."""
+
+    ts: Any = None
+    symbol: str | None = None
+    price: Any = None
+    size: Any = None
+    side: Any = None
+    bid: Any = None
+    ask: Any = None
+    bid_size: Any = None
+    ask_size: Any = None
+    id: Any = None
+
+
 decode_clean = msgspec.json.Decoder(list[CleanTick]).decode
+decode_plain = msgspec.json.Decoder(PlainTick | list[PlainTick]).decode
 
 
-def pack_clean(ticks: list[CleanTick], times: list[int], indices: dict[str | None, int]) -> bytes:
-    """TICK records of those ticks that have a price."""
-    return b"".join(
-        [
-            pack_record(
-                ts, tick.price, tick.size, tick.bid, tick.ask, tick.bid_size, tick.ask_size,
-                tick.id, indices[tick.symbol], _SIDES[tick.side], MARKET,
-            )
-            for ts, tick in zip(times, ticks, strict=True)
-            if tick.price > 0.0 or tick.bid > 0.0 or tick.ask > 0.0
-        ]
-    )  # fmt: skip
+def pack_clean(
+    ticks: list[CleanTick], times: list[int], names: dict[str | None, str], into: Collector
+) -> bool:
+    """Adds the ticks under the names of their symbols, unless one has no price."""
+    new = [name for name in dict.fromkeys(names.values()) if name not in into.indices]
+    added = {name: index for index, name in enumerate(new, len(into.indices))}
+    indices = {given: added[name] if name in added else into.indices[name] for given, name in names.items()}
+    rows = [
+        pack_record(
+            ts, tick.price, tick.size, tick.bid, tick.ask, tick.bid_size, tick.ask_size,
+            tick.id, indices[tick.symbol], _SIDES[tick.side], MARKET,
+        )
+        for ts, tick in zip(times, ticks, strict=True)
+        if tick.price > 0.0 or tick.bid > 0.0 or tick.ask > 0.0
+    ]  # fmt: skip
+    if len(rows) == len(ticks):
+        into.indices |= added
+        into.rows += b"".join(rows)
+    return len(rows) == len(ticks)
 
 
 def times_of(ticks: list[CleanTick], missing: int) -> list[int]:
@@ -62,7 +86,7 @@ def times_of(ticks: list[CleanTick], missing: int) -> list[int]:
     elif kinds <= {int, float}:
         if times := _from_seconds(given):
             return times
-    elif kinds == {str} and b"0" * 7 not in "".join(given).encode().translate(_ZEROS):  # nothing below µs
+    elif kinds == {str} and b"0" * 7 not in " ".join(given).encode().translate(_ZEROS):  # nothing below µs
         moments = list(map(datetime.fromisoformat, given))
         if times := _from_seconds([moment.timestamp() if moment.tzinfo else -1 for moment in moments]):
             return times

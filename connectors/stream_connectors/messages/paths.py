@@ -1,14 +1,15 @@
 """Tick fields found in a JSON message by their paths."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.ticks import FIELDS, PRICES, SIDE_READERS
+from stream_connectors.meaning.words import SIDE_READERS
+from stream_connectors.ticks import ALL_FIELDS, DEPTH_FIELDS, PRICES
 
 Path = tuple[str, ...]
-_KNOWN = list(dict.fromkeys((*FIELDS, *SIDE_READERS)))
+_ROLES = [*ALL_FIELDS, "maker_side", "buyer_maker", "closed", "market"]
 
 
 def follow(message: Any, path: Path) -> Any:
@@ -24,28 +25,19 @@ def follow(message: Any, path: Path) -> Any:
 
 
 class FieldPaths:
-    """Dotted paths such as `trade.p` or `levels.0.1`. A `*` stands for each element of an array of ticks."""
+    """Paths such as `trade.p` or `levels.0.1`. A `*` stands for each element of an array of ticks."""
 
-    def __init__(self, table: Mapping[str, object]) -> None:
-        paths = {field: _checked(field, path) for field, path in table.items()}
-        if len(paths.keys() & SIDE_READERS) > 1:
-            raise InputError("[fields]: give only one of side, maker_side and buyer_maker")
+    def __init__(self, paths: Mapping[str, Path]) -> None:
         self.takes_arrays = any(path[0] == "*" or path[0].isdecimal() for path in paths.values())
-        self._each = max(map(_through_last_star, paths.values()), key=len, default=())
-        self._of_message: list[tuple[str, Path]] = []
-        self._of_element: list[tuple[str, Path]] = []
+        self._each = each = max(map(_through_last_star, paths.values()), key=len, default=())
+        self._of_message = [(field, path) for field, path in paths.items() if "*" not in path]
+        self._of_element = [(field, path[len(each) :]) for field, path in paths.items() if "*" in path]
         for field, path in paths.items():
-            if "*" not in path:
-                self._of_message.append((field, path))
-            elif _through_last_star(path) == self._each:
-                self._of_element.append((field, path[len(self._each) :]))
-            else:
-                raise InputError(f"[fields]: {field} must go through {'.'.join(self._each)} like the others")
+            if "*" in path and _through_last_star(path) != each:
+                raise InputError(f"[fields]: {field} must go through {'.'.join(each)} like the others")
 
     def ticks(self, message: Any) -> list[dict[str, Any]]:
         shared = {field: follow(message, path) for field, path in self._of_message}
-        if not self._each:
-            return [shared]
         elements = [message]
         for step in self._each:
             if step == "*":
@@ -55,21 +47,22 @@ class FieldPaths:
         return [shared | {field: follow(item, path) for field, path in self._of_element} for item in elements]
 
 
-def user_paths(table: Mapping[str, object]) -> FieldPaths:
+def user_paths(table: Mapping[str, object], features: Sequence[str] = ()) -> FieldPaths:
     """The settings' paths. A field that they leave out is looked for under its own name, beside the price."""
-    given = {field: _checked(field, path) for field, path in table.items()}
-    beside = next((given[field][:-1] for field in PRICES if field in given), ())
-    unsaid = [f for f in FIELDS if f not in given and not (f == "side" and given.keys() & SIDE_READERS)]
-    # An `id` beside someone else's price may well name the instrument, and would make duplicates of all.
-    return FieldPaths(
-        {f: ".".join((*beside, f)) for f in unsaid if f != "id" or not given.keys() & PRICES} | dict(table)
-    )
+    given = {field: _checked(field, path, [*_ROLES, *features]) for field, path in table.items()}
+    if len(given.keys() & SIDE_READERS) > 1:
+        raise InputError("[fields]: give only one of side, maker_side and buyer_maker")
+    priced = [given[field][:-1] for field in (*PRICES, "bids", "asks") if field in given]
+    unsaid = {*ALL_FIELDS, *features} - ({"side"} if given.keys() & SIDE_READERS else set())
+    if priced:  # beside someone else's price, an `id` may name the instrument and an `open` be the day's
+        unsaid -= {"id", "open", "close_ts", "bids", "asks", *DEPTH_FIELDS}
+    return FieldPaths({field: (*(priced or [()])[0], field) for field in sorted(unsaid)} | given)
 
 
-def _checked(field: str, path: object) -> Path:
-    if field not in _KNOWN:
-        close = difflib.get_close_matches(field, _KNOWN, n=1)
-        advice = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(_KNOWN)}"
+def _checked(field: str, path: object, known: list[str]) -> Path:
+    if field not in known:
+        close = difflib.get_close_matches(field, known, n=1)
+        advice = f"did you mean {close[0]}?" if close else "give a tick field, or a name in --features"
         raise InputError(f"[fields]: unknown field {quoted(field)}; {advice}")
     steps: Path = ()
     if isinstance(path, str):

@@ -1,253 +1,286 @@
 """Message payloads into ticks: our own fields, exchanges' shapes, or any JSON by field paths."""
 
-import functools
-import itertools
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.meaning.names import Meaning, meaning_of
-from stream_connectors.meaning.vendors import ExchangeFeed, telegraf_metrics
-from stream_connectors.messages.clean_ticks import decode_clean, pack_clean, times_of
+from stream_connectors.meaning.markets import MOST_REMEMBERED, Markets
+from stream_connectors.meaning.words import market_word
+from stream_connectors.messages.clean_ticks import decode_clean, decode_plain, pack_clean, times_of
+from stream_connectors.messages.collector import Collector
+from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
+from stream_connectors.messages.flat import Fields, Keys, by_name, settled
+from stream_connectors.messages.naming import name_on_topic
 from stream_connectors.messages.paths import user_paths
-from stream_connectors.ticks import PRICES, SIDE_READERS, TICK, TickBatch, pack_tick, symbol_name
-from stream_connectors.times.repeated_hour import RepeatedHour, marked
-from stream_connectors.times.values import DAY, NO_TIME, find_zone, future_fault, to_nanoseconds
+from stream_connectors.ticks import (
+    LOSS,
+    MARKET,
+    NO_PRICE,
+    PRICES,
+    STALE,
+    TICK,
+    TickBatch,
+    is_blank,
+    pack_tick,
+    symbol_name,
+)
+from stream_connectors.times.repeated_hour import RepeatedHour, minutes_repeated
+from stream_connectors.times.values import DAY, NO_TIME, SECOND, find_zone, future_fault, to_nanoseconds
+
+log = logging.getLogger(__name__)
 
 MAX_PAYLOAD_BYTES = 16 * 2**20
 MAX_NESTING = 32
 MAX_FAULTS = 10_000  # of one message: past that it is noise, and the rest is not looked at
+UNKNOWN = "an unknown kind of message; give the paths to its fields under [fields] in a --config file"
 
 _LONG = 500  # bytes: an array that is worth trying all at once
-_TOO_DEEP = f"JSON is nested more than {MAX_NESTING} levels deep"
-
-
-class _Tick(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    ts: Any = None
-    symbol: Any = None
-    price: Any = None
-    size: Any = None
-    side: Any = None
-    bid: Any = None
-    ask: Any = None
-    bid_size: Any = None
-    ask_size: Any = None
-    id: Any = None
-
-
-_decode_own = msgspec.json.Decoder(_Tick | list[_Tick]).decode
+_FRESH = 2 * SECOND  # how long an exchange's time stands, and how far our clock may be behind it
+_SILENT_MESSAGES = 100
+_BRACKETS = bytes.maketrans(b"[{]}", b"\1\1\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
 _decode_any = msgspec.json.Decoder().decode
 
 
 class PayloadDecoder:
     """Collects the ticks of many messages into one batch.
 
-    `recorded` is for messages kept in a file, whose reader settles the times that depend on their order:
-    a tick without one is left at NO_TIME, and one in a repeated hour stays marked.
+    `subscription` is the topic filter, in which `{symbol}` may stand. `recorded` is for messages kept in a
+    file, whose reader settles the times that depend on their order: a tick without one is left at NO_TIME,
+    and one in a repeated hour stays marked.
     """
 
     def __init__(
-        self, fields: Mapping[str, object] | None = None, tz: str = "UTC", *, recorded: bool = False
+        self,
+        fields: Mapping[str, object] | None = None,
+        tz: str = "UTC",
+        *,
+        features: Sequence[str] = (),
+        candle_time: str | None = None,
+        subscription: str = "ticks/#",
+        recorded: bool = False,
     ) -> None:
         self.ignored = 0  # messages that are in order but hold no tick
-        self._paths = user_paths(fields) if fields else None
-        self._zone = find_zone(tz)
-        self._recorded = recorded
-        self._repeated_hour = RepeatedHour()
-        self._exchange = ExchangeFeed()
-        self._indices: dict[str, int] = {}
-        self._rows = bytearray()
+        self.markets = Markets()
+        self.known_keys: dict[tuple[str, ...], Keys] = {}
+        self._paths = user_paths(fields, features) if fields else None
+        self._zone, self._features, self._at_close = find_zone(tz), tuple(features), candle_time == "close"
+        self._subscription, self._recorded = subscription, recorded
+        self._priced = (*PRICES, "bids", "asks", *features)
+        self._repeated_hour, self._ticks = RepeatedHour(), Collector(features)
+        self._on_topic: dict[str, dict[str | None, int]] = {}  # the index in this batch of each symbol given
+        self._clock = [0, 0]  # the time of Binance's last message, and the arrival until which it stands
+        self._streaming: set[str] = set()  # symbols whose exchange sends trades or quotes
+        self._silent = True
 
-    def add(self, topic: str, payload: bytes, arrival_ns: int) -> list[str]:
-        """Keeps the message's good ticks, and returns what is wrong with the others."""
-        if len(payload) > MAX_PAYLOAD_BYTES:
-            return [f"payload of {len(payload):,} bytes is over the limit of {MAX_PAYLOAD_BYTES >> 20} MiB"]
-        if len(payload) > _LONG and self._add_clean(topic, payload, arrival_ns):
-            return []
-        faults: list[str] = []
+    def add(self, topic: str, payload: bytes, arrival_ns: int, waited: bool = False) -> list[str]:
+        """Keeps the message's good ticks, and returns what is wrong with the others. It never raises.
+
+        With `waited`, the message is known to be old, and its ticks that have no time are marked STALE.
+        """
+        start, faults = len(self._ticks.rows), list[str]()
         try:
-            ticks: Any = None if self._paths else _decode_own(payload)
-        except (ValueError, RecursionError):
-            ticks = None
-        if ticks is None:
-            ticks = self._foreign_ticks(payload, arrival_ns, faults)
-        elif type(ticks) is not list:
-            ticks = (ticks,)
-
-        zone, indices, latest = self._zone, self._indices, arrival_ns + DAY
-        for tick in ticks:
-            try:
-                if tick.ts is None:
-                    ts = NO_TIME if self._recorded else arrival_ns
-                elif (ts := to_nanoseconds(tick.ts, zone)) > latest:
-                    raise InputError(future_fault(ts))
-                symbol = tick.symbol
-                index = indices.get(symbol) if type(symbol) is str else None
-                if index is None:
-                    symbol = (symbol is not None and symbol_name(symbol)) or _topic_symbol(topic)
-                    index = indices.get(symbol, len(indices))
-                row = pack_tick(
-                    index, ts, tick.price, tick.size, tick.side,
-                    tick.bid, tick.ask, tick.bid_size, tick.ask_size, tick.id, None,
-                )  # fmt: skip
-            except InputError as error:
-                if not _note(faults, str(error)):
-                    break
-            else:
-                indices[symbol] = index
-                self._rows += row if zone is UTC else marked(row, tick.ts, ts, zone)
+            if len(payload) > MAX_PAYLOAD_BYTES:
+                raise InputError(f"payload of {len(payload):,} bytes is over the limit of 16 MiB")
+            if len(payload) <= _LONG or not self._add_clean(topic, payload, arrival_ns, waited):
+                self._add_each(topic, payload, arrival_ns, waited, faults)
+        except InputError as error:
+            faults.append(str(error))
+        except Exception as error:  # one message must never stop a live engine
+            faults.append(f"the message cannot be read: {quoted(error, 100)}")
+        if len(self._ticks.rows) > start + TICK.itemsize:
+            self._ticks.turn_if_newest_first(start)
         return faults
 
     def take(self) -> TickBatch:
         """The ticks added since the last take."""
-        batch = TickBatch(list(self._indices), np.frombuffer(self._rows, TICK))
-        self._indices, self._rows = {}, bytearray()
-        if self._zone is not UTC and not self._recorded:
-            self._repeated_hour.settle(batch)
+        batch, self._ticks, self._on_topic = self._ticks.batch(), Collector(self._features), {}
+        if self._silent and (len(batch.rows) or self.ignored >= _SILENT_MESSAGES):
+            self._silent = False
+            if not len(batch.rows) and not self._recorded:
+                log.warning(
+                    "%d messages have held no tick. If they should, each is %s", self.ignored, UNKNOWN
+                )
         return batch
 
-    def _add_clean(self, topic: str, payload: bytes, arrival_ns: int) -> bool:
+    def state(self) -> dict[str, Any]:
+        """All that earlier messages have taught, as plain JSON values."""
+        return {
+            "clock": list(self._clock),
+            "local_clocks": dict(self._repeated_hour.clocks),
+            "markets": dict(self.markets.first),
+            "streaming": sorted(self._streaming),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._clock = list(state.get("clock", [0, 0]))
+        self._repeated_hour.clocks = dict(state.get("local_clocks", {}))
+        self.markets.first, self._streaming = dict(state.get("markets", {})), set(state.get("streaming", ()))
+
+    def _name(self, topic: str, symbol: object, market: str = "") -> str:
+        given = (
+            symbol if symbol is None or (type(symbol) is str and len(symbol) < 99) else symbol_name(symbol)
+        )
+        return self.markets.name(name_on_topic(self._subscription, topic[:1000], given, market))
+
+    def _add_clean(self, topic: str, payload: bytes, arrival_ns: int, waited: bool) -> bool:
         """Adds an array of clean ticks. If any is not, adds none."""
         if self._paths or self._zone is not UTC:
             return False
         try:
             ticks = decode_clean(payload)
-            times = times_of(ticks, NO_TIME if self._recorded else arrival_ns)
-            given = dict.fromkeys([tick.symbol for tick in ticks])
-            names = [(symbol and symbol_name(symbol)) or _topic_symbol(topic) for symbol in given]
-            if max(times) > arrival_ns + DAY:
+            times = times_of(ticks, NO_TIME if self._recorded or waited else arrival_ns)
+            if max(times) > arrival_ns + DAY or (waited and NO_TIME in times):
                 return False
+            names = {given: self._name(topic, given) for given in dict.fromkeys([it.symbol for it in ticks])}
         except ValueError:
             return False
-        known = len(self._indices)
-        indices = [self._indices.setdefault(name, len(self._indices)) for name in names]
-        rows = pack_clean(ticks, times, dict(zip(given, indices, strict=True)))
-        if len(rows) < len(ticks) * TICK.itemsize:
-            self._indices = dict(itertools.islice(self._indices.items(), known))
-            return False
-        self._rows += rows
-        return True
+        return pack_clean(ticks, times, names, self._ticks)
 
-    def _foreign_ticks(self, payload: bytes, arrival_ns: int, faults: list[str]) -> list[_Tick]:
-        if payload in (b"ping", b"pong"):
-            self.ignored += 1
-            return []
+    def _add_each(self, topic: str, payload: bytes, arrival_ns: int, waited: bool, faults: list[str]) -> None:
         try:
-            message = _parse(payload)
-        except InputError as error:
-            faults.append(str(error))
-            return []
-        if type(message) in (int, float, str):
-            return [_Tick(price=message)]
-        whole = type(message) is not list or (self._paths is not None and self._paths.takes_arrays)
-        ticks: list[_Tick] = []
-        priceless = 0
-        for part in [message] if whole else message:
-            if type(part) is not dict and not (whole and type(part) is list):
-                if _note(faults, f"expected a JSON object, not {quoted(part)}"):
+            plain: Any = None if self._paths or self._zone is not UTC else decode_plain(payload)
+        except (ValueError, RecursionError):
+            plain = None
+        if plain is None:
+            ticks: Any = self._foreign_ticks(payload, arrival_ns)
+        else:
+            ticks = plain if type(plain) is list else (plain,)
+        collected, indices = self._ticks, self._on_topic.get(topic)
+        for tick in ticks:
+            try:
+                if plain is None:
+                    self._add_fields(topic, tick, arrival_ns, waited)
                     continue
-                break
-            found = self._fields_in(part, arrival_ns)
-            self.ignored += not found
-            priceless += sum(not _has_price(fields) for fields in found) if not whole else 0
-            for fields in found:
-                try:
-                    ticks.append(_as_tick(fields))
-                except InputError as error:
-                    _note(faults, str(error))
-            if priceless > MAX_FAULTS:
-                break
-        return ticks
+                # Most live ticks go this way, which makes no call that it can do without.
+                if tick.ts is None:
+                    ts, kind = NO_TIME if self._recorded else arrival_ns, STALE if waited else MARKET
+                elif (ts := to_nanoseconds(tick.ts)) > arrival_ns + DAY:
+                    raise InputError(future_fault(ts))
+                else:
+                    kind = MARKET
+                index = known = indices and indices.get(tick.symbol)
+                if known is None:
+                    name = self._name(topic, tick.symbol)
+                    index = collected.indices.get(name, len(collected.indices))
+                collected.rows += pack_tick(
+                    index, ts, tick.price, tick.size, tick.side,  # type: ignore[arg-type]
+                    tick.bid, tick.ask, tick.bid_size, tick.ask_size, tick.id, None, kind,
+                )  # fmt: skip
+                if known is None:
+                    indices = self._on_topic.setdefault(topic, {})
+                    indices[tick.symbol] = collected.indices.setdefault(name, len(collected.indices))
+            except InputError as error:
+                if len(faults) == MAX_FAULTS:
+                    raise InputError(f"more than {MAX_FAULTS:,} bad ticks in one message") from None
+                faults.append(str(error))
 
-    def _fields_in(self, message: Any, arrival_ns: int) -> list[dict[str, Any]]:
-        """The fields of each tick in one message."""
+    def _foreign_ticks(self, payload: bytes, arrival_ns: int) -> Iterator[Fields | InputError]:
+        """The fields of each tick in a message, or what is wrong with a part of it."""
+        message = {"op": "ping"} if payload in (b"ping", b"pong") else _parse(payload)
+        if type(message) in (int, float, str):
+            message = {"price": message}
+        whole = type(message) is not list or bool(self._paths and self._paths.takes_arrays)
+        for part in [message] if whole or vendor_ticks(message) is not None else message:
+            try:
+                if type(part) is not dict and not (type(part) is list and part is message):
+                    raise InputError(f"expected a JSON object, not {quoted(part)}")
+                found = [
+                    fields for fields in map(settled, self._fields_in(part, arrival_ns)) if fields is not None
+                ]
+            except InputError as error:
+                yield error
+            else:
+                self.ignored += not found
+                yield from found
+
+    def _fields_in(self, message: Any, arrival_ns: int) -> list[Fields]:
         if type(message) is dict and "p_up" in message and "seq" in message:
             return []  # a signal of ours that came back: it has a price, but is no news
-        mapped = self._paths.ticks(message) if self._paths else []
-        if type(message) is not dict or any(map(_has_price, mapped)):
-            return mapped or [{}]
-        if (ticks := self._exchange.ticks(message, arrival_ns)) is not None:
-            return ticks
-        if (metrics := telegraf_metrics(message)) is not None:
-            return list(filter(_has_price, map(_by_name, metrics)))
-        return [_by_name(message)]
+        if self._paths and any(map(self._has_price, found := self._paths.ticks(message))):
+            return found
+        found = []
+        for flat in unwrapped(message) if type(message) is dict else [message]:
+            if (ticks := vendor_ticks(flat)) is not None:
+                found += filter(self._has_price, ticks)
+                if type(flat) is dict and type(sent := flat.get("E")) is int:
+                    self._set_clock(sent if sent > 10**14 else sent * 1000, arrival_ns)
+            elif type(flat) is not dict:
+                found.append({})
+            elif flat.get("loss") is True:
+                found += (
+                    []
+                    if self._recorded
+                    else [{"loss": True, "ts": flat.get("ts"), "symbol": flat.get("symbol")}]
+                )
+            elif self._has_price(fields := by_name(flat, self._features, self.known_keys)):
+                found.append(fields)
+            elif "is_metric" not in flat:
+                raise InputError(
+                    NO_PRICE if not fields.keys().isdisjoint(PRICES) else f"{NO_PRICE}: {UNKNOWN}"
+                )
+        return found
 
+    def _has_price(self, fields: Fields) -> bool:
+        return any(fields.get(field) is not None for field in self._priced)
 
-def _note(faults: list[str], fault: str) -> bool:
-    """Adds a fault, and says whether it is worth going on."""
-    if len(faults) < MAX_FAULTS:
-        faults.append(fault)
-    elif len(faults) == MAX_FAULTS:
-        faults.append(f"more than {MAX_FAULTS:,} bad ticks in one message")
-    return len(faults) <= MAX_FAULTS
+    def _set_clock(self, microseconds: int, arrival_ns: int) -> None:
+        """Binance's spot quotes carry no time, so they take that of its last message.
+
+        That keeps a symbol's trades and quotes on one clock, and dates a capture the same live and in a file.
+        """
+        if 10**15 < microseconds < (arrival_ns + _FRESH) // 1000:  # a wrong time must spoil no other tick
+            self._clock = [microseconds * 1000, arrival_ns + _FRESH]
+            self._ticks.date_undated(self._clock[0])
+
+    def _add_fields(self, topic: str, fields: Fields | InputError, arrival_ns: int, waited: bool) -> None:
+        if isinstance(fields, InputError):
+            raise fields
+        venue, closes = fields.get("venue", ""), fields.get("close_ts")
+        market = "-".join(filter(None, (venue, market_word(fields.get("market")))))
+        name = self._name(topic, fields.get("symbol"), market)
+        given = fields.get("ts") if is_blank(closes) else closes
+        kind, on_clock = MARKET, given is None and venue.startswith("binance")
+        if given is None:
+            kind, ts = STALE if waited else MARKET, NO_TIME if self._recorded else arrival_ns
+            if on_clock and self._clock[0] and (waited or self._recorded or arrival_ns < self._clock[1]):
+                ts, on_clock = self._clock[0], False
+        else:
+            ts = to_nanoseconds(given, self._zone)
+            if given is closes and ts > arrival_ns + _FRESH and fields.get("closed") is not True:
+                self.ignored += 1  # the candle is not over yet
+                return
+            if ts > arrival_ns + DAY:
+                raise InputError(future_fault(ts))
+            if self._zone is not UTC:
+                kind = minutes_repeated(given, ts, self._zone)
+                if not self._recorded:
+                    kind, ts = MARKET, self._repeated_hour.instant(name, ts, kind)
+        if venue and "open" in fields and name in self._streaming:
+            self.ignored += 1  # a candle only sums up the trades that have come already
+            return
+        if venue and "open" not in fields and len(self._streaming) < MOST_REMEMBERED:
+            self._streaming.add(name)
+        at_close = self._at_close or (given is closes and given is not None)
+        self._ticks.add(name, ts, fields, LOSS if "loss" in fields else kind, at_close, on_clock and waited)
 
 
 def _parse(payload: bytes) -> Any:
+    brackets = payload.translate(*_BRACKETS)
+    if (
+        len(brackets) > 2 * MAX_NESTING
+        and np.frombuffer(brackets, np.int8).cumsum(dtype="i4").max() > MAX_NESTING
+    ):
+        raise InputError(f"JSON is nested more than {MAX_NESTING} levels deep")
     try:
         try:
-            message = _decode_any(payload)
+            return _decode_any(payload)
         except ValueError:
-            message = json.loads(payload)  # takes NaN, which Python and pandas write for an absent value
-    except RecursionError:
-        raise InputError(_TOO_DEEP) from None
-    except ValueError as error:
+            return json.loads(payload)  # takes NaN, which Python and pandas write for an absent value
+    except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}" if payload.strip() else "empty payload") from None
-    if payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
-        level = [message]
-        for _ in range(MAX_NESTING + 1):
-            level = [part for part in level if type(part) is dict or type(part) is list]
-            if not level:
-                return message
-            level = [item for part in level for item in (part.values() if type(part) is dict else part)]
-        raise InputError(_TOO_DEEP)
-    return message
-
-
-def _has_price(fields: dict[str, Any]) -> bool:
-    return any(fields.get(field) is not None for field in PRICES)
-
-
-def _by_name(message: dict[str, Any]) -> dict[str, Any]:
-    """A flat object's fields, under any of the names that a file's columns may have."""
-    keys = tuple(message)
-    small = len(keys) < 64 and sum(map(len, keys)) < 1024
-    roles = _roles(keys) if small else {key: key for key in _Tick.__struct_fields__ if key in message}
-    fields = {role: message[key] for role, key in roles.items()}
-    day, time = fields.pop("date", None), fields.get("ts")
-    if time is None:
-        fields["ts"] = day
-    elif type(day) is type(time) is str and time[2:3] == ":":
-        fields["ts"] = f"{day}T{time}"
-    return fields
-
-
-@functools.lru_cache(maxsize=256)
-def _roles(keys: tuple[str, ...]) -> dict[str, str]:
-    """Each role's key. A field's own name wins over every other."""
-    best: dict[str, tuple[int, Meaning, str]] = {}
-    for key in keys:
-        if meaning := meaning_of(key):
-            slot = "date" if meaning.role == "date" else meaning.field
-            claim = (-1 if key == slot else meaning.rank, meaning, key)
-            best[slot] = min(claim, best.get(slot, claim))
-    return {meaning.role: key for _, meaning, key in best.values()}
-
-
-def _as_tick(fields: dict[str, Any]) -> _Tick:
-    for form in ("maker_side", "buyer_maker"):
-        if form in fields:
-            fields["side"] = ("sell", None, "buy")[SIDE_READERS[form](fields.pop(form)) + 1]
-    return _Tick(**fields)
-
-
-@functools.lru_cache(maxsize=4096)
-def _topic_symbol(topic: str) -> str:
-    if symbol := symbol_name(unquote(topic.rpartition("/")[2])):
-        return symbol
-    raise InputError("no symbol, in the message or at the end of its topic")

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,10 +36,16 @@ class Feeder:
     """With `per_message` above 1, each symbol's ticks that are due together travel in arrays."""
 
     def __init__(
-        self, pace: Pace, topic: str = "ticks/{symbol}", per_message: int = 1, restamp: bool = False
+        self,
+        pace: Pace,
+        topic: str = "ticks/{symbol}",
+        per_message: int = 1,
+        restamp: bool = False,
+        features: Sequence[str] = (),
     ) -> None:
         self.confirmed = 0  # ticks that the broker has taken
         self._pace, self._topic, self._per_message, self._restamp = pace, topic, per_message, restamp
+        self._features = features
         # Arrays need time to fill.
         self._shortest_wait = _SHORTEST_WAIT_SECONDS if per_message == 1 else 10 * _SHORTEST_WAIT_SECONDS
 
@@ -69,18 +75,20 @@ class Feeder:
                     log.info("the next tick is due in %s s; --speed or --rate hurries it", f"{wait:,.0f}")
                 await asyncio.sleep(max(wait, self._shortest_wait) if wait > 0 else 0)
                 ready = min(int(due.searchsorted(time.monotonic() - started, "right")), sent + most)
-                rows, sent = batch.rows[sent:ready].copy(), ready
+                ticks, sent = batch.take(np.arange(sent, ready)), ready
                 if self._restamp:
-                    rows["ts"] = time.time_ns() // 1000 * 1000
-                if len(rows):
-                    yield TickBatch(batch.symbols, rows)
+                    ticks.rows["ts"] = time.time_ns() // 1000 * 1000
+                if len(ticks.rows):
+                    yield ticks
 
     def _messages(self, ticks: TickBatch) -> list[Publication]:
         used, named = np.unique(ticks.rows["symbol"], return_inverse=True)
         ticks.rows["symbol"] = named
         symbols = [ticks.symbols[index] for index in used.tolist()]
         topics = [self._topic.replace("{symbol}", topic_level(symbol)) for symbol in symbols]
-        payloads = text_bytes(json_lines(TickBatch(symbols, ticks.rows)))[1].tobytes().splitlines()
+        payloads = (
+            text_bytes(json_lines(ticks._replace(symbols=symbols), self._features))[1].tobytes().splitlines()
+        )
         pairs = zip(named.tolist(), payloads, strict=True)
         if self._per_message == 1:
             return [Publication(topics[index], payload) for index, payload in pairs]

@@ -1,5 +1,6 @@
 """A column of times, in a form already decided, as nanoseconds in UTC."""
 
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from typing import NamedTuple
 
@@ -7,8 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors.files.arrays import Array, as_text, present, to_arrow, to_numpy
-from stream_connectors.times.text import EVIDENT, Times, is_number, no_times, read_shape, shapes_of
+from stream_connectors.files.arrays import (
+    Array,
+    as_text,
+    present,
+    text_bytes,
+    text_from_bytes,
+    to_arrow,
+    to_numpy,
+)
+from stream_connectors.times.text import EVIDENT, Times, is_number, no_times, read_shape
 from stream_connectors.times.values import DAY, EPOCH_UNITS, LATEST, MINUTE, SECOND, wall_offsets
 
 _NANOSECONDS_IN = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
@@ -19,10 +28,30 @@ _LIMITS, _UNITS = np.array([row[:2] for row in EPOCH_UNITS]).T
 class TimeForm(NamedTuple):
     """How a column writes its times."""
 
-    numbers: str = "epoch"  # what a bare number is: epoch, excel (a count of days) or digits (20240102)
+    numbers: str = "epoch"  # what a bare number is: epoch, excel (days), digits (20240102), or s or ms
     order: str | None = EVIDENT  # of a date's parts; None in a column of times of day
     width: int = 0  # of `digits`, which lose their leading zeros when taken for a number
     suffix: bytes = b""  # the name of the column's zone, in lower case, where each time ends with it
+    midnight: int = 0  # from which s or ms are counted
+
+
+def shapes_of(text: pa.Array) -> Iterator[tuple[bytes, Array | slice, Array]]:
+    """Each shape, its rows, and their letters: digits as their values, a row for each position."""
+    offsets, data = text_bytes(text)
+    digits = data - np.uint8(ord("0"))
+    blanked = data - digits * (digits < 10)
+    width = len(data) // max(len(text), 1)
+    if width and (np.diff(offsets) == width).all() and np.array_equal(blanked[width:], blanked[:-width]):
+        yield blanked[:width].tobytes().lower(), slice(None), digits.reshape(-1, width).T
+        return
+    encoded = text_from_bytes(offsets, blanked).dictionary_encode()
+    codes = to_numpy(encoded.indices, np.int32)
+    order = np.argsort(codes.astype(np.uint16) if len(encoded.dictionary) < 2**16 else codes, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+    for shape, rows in zip(encoded.dictionary.cast(pa.binary()).to_pylist(), groups, strict=False):
+        if 0 < len(shape) < 64:
+            windows = np.lib.stride_tricks.sliding_window_view(digits, len(shape))
+            yield shape.lower(), rows, windows[offsets[rows]].T
 
 
 def read_times(column: pa.Array, form: TimeForm) -> Times:
@@ -69,6 +98,9 @@ def _from_numbers(column: pa.Array, form: TimeForm) -> Times:
     good = (values >= 0) & (values < (10**5 if form.numbers == "excel" else LATEST))
     if not good.all():
         values = np.where(good, values, 0)
+    if form.midnight:
+        since = np.rint(np.minimum(values, 10**8) * float(_NANOSECONDS_IN[form.numbers])).astype(np.int64)
+        return Times(form.midnight + since, np.zeros(len(values), bool), good & (since <= DAY))
     if form.numbers == "excel":
         milliseconds = np.rint((values - _SPREADSHEET_EPOCH) * (DAY / 10**6)).astype(np.int64)
         return Times(milliseconds * 10**6, np.zeros(len(values), bool), good)

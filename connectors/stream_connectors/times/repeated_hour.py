@@ -1,8 +1,8 @@
 """The hour that a zone's clocks show twice when daylight saving ends.
 
-A time in that hour is first read as the earlier instant, and its row is marked: `kind` holds the minutes
-to the later one. Once the ticks are in order, a symbol's clock jumping back tells where the second
-pass begins.
+A time in that hour is first read as the earlier instant. A symbol's clock jumping back tells where the
+second pass begins. In files that can be seen only once the rows are oldest first, so until then a row's
+`kind` holds the minutes to the later instant.
 """
 
 from datetime import UTC, tzinfo
@@ -11,28 +11,31 @@ from stream_connectors.ticks import MARKET, TickBatch
 from stream_connectors.times.values import MINUTE, SECOND, to_nanoseconds, wall_offsets
 
 
-def marked(row: bytes, given: object, nanoseconds: int, zone: tzinfo) -> bytes:
-    """A packed tick, with the mark if its time was given without a zone and falls in a repeated hour."""
+def minutes_repeated(given: object, nanoseconds: int, zone: tzinfo) -> int:
+    """How far the clocks go back at a time that was given without a zone. Outside that hour it is 0."""
     if type(given) is str and (wall := to_nanoseconds(given, UTC)) != nanoseconds:
         first, second = wall_offsets(wall // SECOND, zone)
-        return row[:-2] + ((first - second) // 60).to_bytes(2, "little")
-    return row
+        return max(0, first - second) // 60
+    return 0
 
 
 class RepeatedHour:
     def __init__(self) -> None:
-        self._clocks: dict[str, tuple[int, int]] = {}  # each symbol's latest time, and the gap before it
+        self.clocks: dict[str, list[int]] = {}  # each symbol's latest time, and the gap before it
+
+    def instant(self, symbol: str, ts: int, minutes: int) -> int:
+        latest, gap = self.clocks.get(symbol, (ts, 0))
+        # A little behind is only a late tick. Hourly bars do not go back, but show one time twice.
+        if minutes and (ts < latest - MINUTE or (ts == latest and gap == minutes * MINUTE)):
+            ts += minutes * MINUTE
+        if symbol in self.clocks or len(self.clocks) < 100_000:
+            self.clocks[symbol] = [max(ts, latest), ts - latest]
+        return ts
 
     def settle(self, batch: TickBatch) -> TickBatch:
         """Gives marked rows their true time, and takes the marks off."""
-        rows = batch.rows
-        if not rows["kind"].any():
-            return batch
-        for row, (ts, index, minutes) in enumerate(rows[["ts", "symbol", "kind"]].tolist()):
-            latest, gap = self._clocks.get(batch.symbols[index], (ts, 0))
-            # A little behind is only a late tick. Hourly bars do not go back, but show one time twice.
-            if minutes and (ts < latest - MINUTE or (ts == latest and gap == minutes * MINUTE)):
-                ts = rows["ts"][row] = ts + minutes * MINUTE
-            self._clocks[batch.symbols[index]] = (max(ts, latest), ts - latest)
-        rows["kind"] = MARKET
+        if batch.rows["kind"].any():
+            marked = batch.rows[["symbol", "ts", "kind"]].tolist()
+            batch.rows["ts"] = [self.instant(batch.symbols[index], *time) for index, *time in marked]
+            batch.rows["kind"] = MARKET
         return batch

@@ -1,4 +1,4 @@
-"""Columns of written dates and times.
+"""The parser of written dates and times.
 
 A column has millions of values but few shapes, a shape being the text with each digit turned to 0. One
 regular expression finds the parts of each shape, and NumPy reads those parts from all its rows at once.
@@ -6,14 +6,14 @@ regular expression finds the parts of each shape, and NumPy reads those parts fr
 
 import functools
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
-from stream_connectors.files.arrays import Array, text_bytes, text_from_bytes, to_numpy
 from stream_connectors.times.values import DAY, EARLIEST, LATEST, MINUTE, SECOND
+
+Array = NDArray[Any]
 
 ORDERS = ("ymd", "dmy", "mdy")
 EVIDENT = "evident"  # in place of an order: only dates that show their own are read
@@ -53,23 +53,11 @@ def no_times(count: int) -> Times:
     return Times(np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, bool))
 
 
-def shapes_of(text: pa.Array) -> Iterator[tuple[bytes, Array | slice, Array]]:
-    """Each shape, its rows, and their letters: digits as their values, a row for each position."""
-    offsets, data = text_bytes(text)
-    digits = data - np.uint8(ord("0"))
-    blanked = data - digits * (digits < 10)
-    width = len(data) // max(len(text), 1)
-    if width and (np.diff(offsets) == width).all() and np.array_equal(blanked[width:], blanked[:-width]):
-        yield blanked[:width].tobytes().lower(), slice(None), digits.reshape(-1, width).T
-        return
-    encoded = text_from_bytes(offsets, blanked).dictionary_encode()
-    codes = to_numpy(encoded.indices, np.int32)
-    order = np.argsort(codes.astype(np.uint16) if len(encoded.dictionary) < 2**16 else codes, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    for shape, rows in zip(encoded.dictionary.cast(pa.binary()).to_pylist(), groups, strict=False):
-        if 0 < len(shape) < 64:
-            windows = np.lib.stride_tricks.sliding_window_view(digits, len(shape))
-            yield shape.lower(), rows, windows[offsets[rows]].T
+def read_text(text: str) -> Times | None:
+    """One written time, as a column of one row."""
+    data = text[:64].encode(errors="replace")
+    letters = np.frombuffer(data, np.uint8)[:, None] - np.uint8(ord("0"))
+    return read_shape(re.sub(rb"\d", b"0", data.lower()), letters, EVIDENT)
 
 
 def is_number(shape: bytes) -> bool:

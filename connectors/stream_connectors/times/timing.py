@@ -4,24 +4,25 @@ import itertools
 import re
 import time
 from collections.abc import Iterator, Mapping
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors.errors import quoted
+from stream_connectors.errors import Doubt, quoted
 from stream_connectors.files.arrays import Array, as_text, text_array, to_numpy
-from stream_connectors.files.tables import Doubt, Table, is_text, label
-from stream_connectors.meaning.names import Meaning, words_of
-from stream_connectors.times.columns import TimeForm, read_times, to_utc, with_time_of_day
-from stream_connectors.times.text import EVIDENT, ORDERS, Times, is_number, needs_order, shapes_of
-from stream_connectors.times.values import DAY, EPOCH_UNITS, MINUTE, SECOND, find_zone
+from stream_connectors.files.tables import Table, is_text, label
+from stream_connectors.meaning.names import Meaning
+from stream_connectors.times.columns import TimeForm, read_times, shapes_of, to_utc, with_time_of_day
+from stream_connectors.times.text import EVIDENT, ORDERS, Times, is_number, needs_order, read_text
+from stream_connectors.times.values import DAY, EPOCH_UNITS, MINUTE, SECOND, find_zone, zone_in_heading
 
 TIME_HINTS = (*ORDERS, "epoch", "excel")
 _ORDER_WORDS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
 _DATE_AT_START = r"^\s*(?P<date>\d+[-/.]\d+[-/.]\d+|\d{8}|\d{6})"
+_DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?)\d\d\2\d\d(?!\d)").search
 _ZONE_NAME = re.compile(r"(?<=\d)(?: |Z?\[| \[)([A-Z][A-Za-z]+(?:/[A-Za-z_-]+)+)\]?$").search
 
 
@@ -34,6 +35,9 @@ class Timing(NamedTuple):
     def read(self, columns: Mapping[int, pa.Array]) -> Times:
         dates, *clock = (read_times(columns[column], form) for column, form in self.forms.items())
         return with_time_of_day(dates, clock[0]) if clock else dates
+
+    def sampled(self, table: Table) -> Times:
+        return self.read({column: table.sample(column) for column in self.forms})
 
     def roles(self) -> dict[int, str]:
         return dict(zip(self.forms, ("date", "time") if len(self.forms) == 2 else ("ts",), strict=False))
@@ -59,11 +63,11 @@ def decide_timing(
                     )
                 doubts.append((meaning.rank, doubt))
                 continue
-            says_utc = {"utc", "gmt"} & set(words_of(table.names[column]))
-            timing = Timing({column: form}, UTC if says_utc else zone)
+            heading = " ".join(table.names[place] for place in (column, *clocks))
+            timing = Timing({column: form}, zone_in_heading(heading, zone))
             if written := _zone_name(table.sample(column)):
                 timing = timing._replace(zone=find_zone(written[1]))
-            if clocks and _resolution(_sampled(table, timing)) == DAY:
+            if clocks and _resolution(timing.sampled(table)) == DAY:
                 timings += [
                     (named[clock].rank, timing._replace(forms={column: form, clock: clocks[clock]}))
                     for clock in clocks
@@ -71,11 +75,11 @@ def decide_timing(
             else:
                 timings.append((meaning.rank, timing))
     if len(timings) + len(doubts) > 1:
-        timings = [
-            (tier, timing) for tier, timing in timings if _sampled(table, timing).good.any()
-        ] or timings[: not doubts]
+        timings = [(tier, timing) for tier, timing in timings if timing.sampled(table).good.any()] or timings[
+            : not doubts
+        ]
     if doubts and all(
-        tier > doubts[0][0] or _resolution(_sampled(table, timing)) == DAY for tier, timing in timings
+        tier > doubts[0][0] or _resolution(timing.sampled(table)) == DAY for tier, timing in timings
     ):
         raise doubts[0][1]
     if not timings and clocks:
@@ -106,10 +110,6 @@ def _mostly(flags: Array) -> bool:
     return bool(2 * np.count_nonzero(flags) > len(flags))
 
 
-def _sampled(table: Table, timing: Timing) -> Times:
-    return timing.read({column: table.sample(column) for column in timing.forms})
-
-
 def _resolution(times: Times) -> int:
     values = times.nanoseconds[times.good]
     return next((step for step in (DAY, MINUTE, SECOND) if not (values % step).any()), 1)
@@ -119,7 +119,7 @@ def _agreed(table: Table, timings: list[tuple[int, Timing]]) -> Timing:
     """The finest time of the best tier, provided that the others of that tier say the same."""
     if len(timings) == 1:
         return timings[0][1]
-    read = [(tier, timing, _sampled(table, timing)) for tier, timing in timings]
+    read = [(tier, timing, timing.sampled(table)) for tier, timing in timings]
     # A bare date gives way to an event's own time, even one under a less common name.
     read.sort(key=lambda it: (1.5 if _resolution(it[2]) == DAY and it[0] < 2 else it[0], _resolution(it[2])))
     (best_tier, best, ours), *others = read
@@ -206,6 +206,8 @@ def _number_form(table: Table, column: int, shape: bytes, is_date: bool) -> Time
             len(shape) == 5 and _like_days(sample)
         ):
             return form._replace(width=form.width if form.width <= 8 else 0)
+    if form_of_day := _from_midnight(table, column, shape):
+        return form_of_day
     if _like_days(sample):
         if is_date or "date" in table.names[column].lower():
             return TimeForm("excel")
@@ -219,10 +221,27 @@ def _number_form(table: Table, column: int, shape: bytes, is_date: bool) -> Time
     if numbers is not None and 10**7 < numbers.max() < DAY // 10**6:
         raise Doubt(
             f"{label(table, column)} may count seconds into the early 1970s, or milliseconds from midnight, "
-            "which cannot be read until the date is added to them",
+            "which cannot be read until the file's name has the date, as in 20240312_trades.csv",
             {column: "ts:epoch"},
         )
     return TimeForm()
+
+
+def _from_midnight(table: Table, column: int, shape: bytes) -> TimeForm | None:
+    """Lean counts milliseconds from midnight and LOBSTER seconds. Both put the date in the file's name."""
+    named, counts = _DATE_IN_NAME(table.file_name), read_times(table.sample(column), TimeForm())
+    date, most = (
+        named and read_text(named[0].replace("_", "-")),
+        counts.nanoseconds[counts.good].max(initial=0),
+    )
+    if not date or not date.good[0] or most > 1000 * DAY or "date" in table.names[column].lower():
+        return None
+    if shape.isdigit() and most <= DAY:
+        cause = (
+            f"{label(table, column)} may count seconds or milliseconds from midnight; write the times in full"
+        )
+        raise Doubt(cause, {column: "ts:epoch"})
+    return TimeForm("ms" if most > DAY else "s", midnight=int(date.nanoseconds[0]))
 
 
 def _like_days(sample: pa.Array) -> bool:
@@ -300,7 +319,7 @@ def _leaps_by_years(days: Array) -> bool:
 
 def describe_timing(table: Table, timing: Timing) -> dict[int, str]:
     notes = {}
-    times = _sampled(table, timing)
+    times = timing.sampled(table)
     for column, form in timing.forms.items():
         sample = table.sample(column)
         shape = (
@@ -311,6 +330,8 @@ def describe_timing(table: Table, timing: Timing) -> dict[int, str]:
         shape = shape.removesuffix(form.suffix)
         if form.order is None:
             notes[column] = "time of day"
+        elif form.midnight:
+            notes[column] = f"ts, {form.numbers} from midnight on the date in the file's name"
         elif form.numbers == "excel":
             notes[column] = "ts, a spreadsheet's count of days"
         elif form.numbers == "epoch" and is_number(shape):

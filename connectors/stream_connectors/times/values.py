@@ -10,16 +10,23 @@ from stream_connectors.errors import InputError, quoted
 
 SECOND = 10**9
 MINUTE = 60 * SECOND
-DAY = 86_400 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 NO_TIME = -(2**63)
 EARLIEST, LATEST = -9 * 10**18, 9 * 10**18  # the years 1684 and 2255: 64 bits hold them with room for a zone
 
 # An epoch time's unit follows from its size: (values below this, nanoseconds in a unit, name).
 EPOCH_UNITS = ((10**11, SECOND, "s"), (10**14, 10**6, "ms"), (10**17, 1000, "µs"), (LATEST, 1, "ns"))
 
+_SHORT_NAMES = {
+    "America/New_York": "et est edt eastern", "America/Chicago": "ct cdt", "America/Denver": "mst mdt",
+    "America/Los_Angeles": "pt pst pdt", "Europe/Berlin": "cet cest", "Europe/Athens": "eet eest",
+    "Europe/Moscow": "msk", "Asia/Tokyo": "jst", "Asia/Hong_Kong": "hkt", "Asia/Seoul": "kst",
+}  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WALL_EPOCH = datetime(1970, 1, 1)
 _NUMBER = re.compile(r"\d{1,19}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII).fullmatch
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\d{4}|\d{6}|\d{9})?", re.ASCII).fullmatch
 _NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})", re.ASCII).search
 
 
@@ -38,15 +45,35 @@ def find_zone(name: str | tzinfo) -> tzinfo:
         ) from None
 
 
+def zone_in_heading(heading: str, zone: tzinfo) -> tzinfo:
+    """The zone of a column such as `Time (EET)` or `Date UTC+8`. An abbreviation gives way to `--tz`."""
+    if found := re.search(r"(?:utc|gmt) ?([+-][01]?\d(?::?[0-5]\d)?)", heading, re.IGNORECASE):
+        return find_zone(found[1])
+    if found := re.search(r"\b(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/-]+", heading):
+        return find_zone(found[0])
+    words = set(re.findall("[a-z]+", heading.lower()))
+    if zone is not UTC or words & {"utc", "gmt"}:
+        return UTC if words & {"utc", "gmt"} else zone
+    if unclear := words & {"cst", "ist", "bst"}:
+        raise InputError(
+            f"the time zone {min(unclear).upper()} is several places'; give the right one with --tz"
+        )
+    return next((ZoneInfo(name) for name, short in _SHORT_NAMES.items() if words & set(short.split())), UTC)
+
+
 def to_nanoseconds(ts: object, zone: tzinfo = UTC) -> int:
     """Epoch s, ms, µs or ns (as a number or digits), ISO 8601 text, or any kind of datetime."""
     if type(ts) is float:
-        if 0 <= ts < 1e11:
+        if 0.0 <= ts < 9e9:
             whole = int(ts)
-            return _in_range(whole * SECOND + round((ts - whole) * 1e6) * 1000, ts)
+            return whole * SECOND + round((ts - whole) * 1e6) * 1000
         return _from_epoch(ts)
     if type(ts) is int:
-        return _from_epoch(ts)
+        if 10**11 <= ts < 9 * 10**12:  # the commonest two units go without a call
+            return ts * 10**6
+        if 10**13 < ts < 10**14 or 10**16 < ts < 10**17:  # as epoch times these are centuries ahead
+            return _from_text(str(ts), zone)
+        return ts if 10**17 <= ts < LATEST else _from_epoch(ts)
     if isinstance(ts, str):
         return _from_text(ts, zone)
     if isinstance(ts, datetime) and ts == ts:  # pandas' NaT is a datetime too
@@ -72,21 +99,32 @@ def _from_epoch(ts: float) -> int:
 
 
 def _from_text(text: str, zone: tzinfo) -> int:
-    if text[4:5] != "-":
-        text = text.strip()
-        if _NUMBER(text):
-            return _from_epoch(int(text) if text.isdigit() else float(text))
+    if text[4:5] != "-" and _NUMBER(text := text.strip()):
+        if _COMPACT_DATE(text) and (written := _from_written(text, zone)) is not None:
+            return written
+        return _from_epoch(int(text) if text.isdigit() else float(text))
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text)  # the commonest form has a quick way
     except ValueError:
-        tidy = text.strip().upper().replace(" UTC", "Z")
-        if tidy == text:
+        if (written := _from_written(text, zone)) is None:
             raise InputError(_not_a_time(text)) from None
-        return _from_text(tidy, zone)
+        return written
     nanoseconds = _from_datetime(moment, zone)
-    if text[26:27].isdigit() and (finer := _NANOSECONDS(text)):
+    if text[22:23].isdigit() and (finer := _NANOSECONDS(text)):
         nanoseconds += int(finer[1].ljust(3, "0"))
     return _in_range(nanoseconds, text)
+
+
+def _from_written(text: str, zone: tzinfo) -> int | None:
+    """Any form that a file's column may have, if it shows by itself which part is the day."""
+    from stream_connectors.times.text import read_text
+
+    times = read_text(text)
+    if times is None or not times.good[0]:
+        return None
+    seconds, part = divmod(int(times.nanoseconds[0]), SECOND)
+    moment = _WALL_EPOCH + timedelta(seconds=seconds)
+    return _from_datetime(moment, UTC if times.zoned[0] else zone) + part
 
 
 def _from_datetime(moment: datetime, zone: tzinfo) -> int:
@@ -121,7 +159,7 @@ def _in_range(nanoseconds: int, given: object) -> int:
 
 
 def _not_a_time(given: object) -> str:
-    return f"ts {quoted(given)} is neither ISO 8601 nor epoch s, ms, µs or ns"
+    return f"ts {quoted(given)} is neither a date with its year first nor epoch s, ms, µs or ns"
 
 
 def future_fault(nanoseconds: int) -> str:

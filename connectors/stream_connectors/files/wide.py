@@ -26,12 +26,9 @@ def read_table(columns: Mapping[int, Any], layout: Layout, symbol: str, escaped:
         for column in (roles[field] for field in PRICES if field in roles):
             priced[:, place] |= ~np.isnan(read_numbers(plain(columns[column]), layout.decimals[column]))
     rows, places = np.nonzero(priced)
-    long = {
-        column: plain(columns[column]).take(to_arrow(rows))
-        for column in (layout.timing.forms if layout.timing else ())
-    }
+    long = {column: plain(columns[column]).take(to_arrow(rows)) for column in columns}
     long[_SYMBOLS] = text_array(list(layout.by_symbol)).take(to_arrow(places))
-    for role, column in layout.roles.items():
+    for role, column in next(iter(layout.by_symbol.values())).items():
         parts = [plain(columns[roles[role]]) for roles in layout.by_symbol.values()]
         if len({part.type for part in parts}) > 1:
             parts = list(map(as_text, parts))

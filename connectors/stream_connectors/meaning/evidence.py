@@ -1,0 +1,134 @@
+"""What a table's first rows show about columns whose names are used for several things."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stream_connectors.errors import Doubt
+from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_numpy
+from stream_connectors.files.number_columns import UNREADABLE, likely_numbers
+from stream_connectors.files.tables import Table, is_text, label
+from stream_connectors.meaning.layouts import Meanings, claims_of, named_as_snapshot
+from stream_connectors.meaning.names import CLOSE_NAMES, LAST_NAMES, VENUE_NAMES, VOLUME_NAMES, spelling
+from stream_connectors.meaning.words import ASK, BID, KIND_WORDS, KINDS, OTHER, TRADE, is_market, plain_word
+from stream_connectors.times.text import Times
+from stream_connectors.times.values import DAY
+
+Roles = dict[str, int]
+
+
+class Evidence:
+    def __init__(self, table: Table, roles: Roles, times: Times) -> None:
+        self._table, self._times = table, times
+        self.symbols = np.zeros(len(times.good), np.int32)
+        if "symbol" in roles:
+            self.symbols = distinct_texts(table.sample(roles["symbol"]))[1]
+        self._order = np.argsort(self.symbols, kind="stable")
+
+    def _steps(self, values: Array) -> Any:
+        """The changes from each row to the next of its symbol."""
+        with np.errstate(all="ignore"):
+            return np.diff(values[self._order])[np.diff(self.symbols[self._order]) == 0]
+
+    def _changes(self, column: int) -> Any:
+        return self._steps(distinct_texts(self._table.sample(column))[1]) != 0
+
+    def _words(self, column: int) -> set[str]:
+        """The values of a column that has only a few, and those words."""
+        texts = distinct_texts(self._table.sample(column))[0] if is_text(self._table.sample(column)) else []
+        return set(map(plain_word, texts)) - {""} if len(texts) <= 20 else set()
+
+    def is_snapshot(self, meanings: Meanings) -> bool:
+        """In a ticker the open, or else the close, stands still while the price moves."""
+        claims, spelled = claims_of(meanings), list(map(spelling, self._table.names))
+        prices = claims.get("price", [])
+        closes = [c for c in prices if spelled[c] in CLOSE_NAMES and not LAST_NAMES.isdisjoint(spelled)]
+        if not prices or not (standing := claims.get("open", closes)):
+            return False
+        moved = np.any([self._changes(column) for column in prices], 0)
+        moved &= self._steps(self._times.nanoseconds) != 0  # a candle's revisions keep its time
+        daily = not (self._times.nanoseconds % DAY).any()
+        if moved.sum() < 3 or daily:
+            return not daily and named_as_snapshot(self._table.names)
+        rare = 0.5 if named_as_snapshot(self._table.names) else 0.1 * (moved.sum() > 5)
+        return bool(self._changes(standing[0])[moved].mean() < rare)
+
+    def check(self, roles: Roles, meanings: Meanings, spare: list[int]) -> None:
+        """Takes roles away from columns whose values belie their names, and gives some to `spare` ones."""
+        names = self._table.names
+        if not roles.keys() & {"bid", "ask"}:  # then BidVolume is what was traded at the bid
+            for field in roles.keys() & {"bid_size", "ask_size"}:
+                if "vol" in names[roles[field]].lower():
+                    del roles[field]
+        if "id" in roles and not self._holds_trade_ids(roles["id"]):
+            del roles["id"]
+        if (
+            "size" in roles
+            and spelling(names[roles["size"]]) in VOLUME_NAMES
+            and self._adds_up(roles["size"])
+        ):
+            del roles["size"]
+        if (
+            "side" in roles
+            and spelling(names[roles["side"]]) == "direction"
+            and not self._has_sides(roles["side"])
+        ):
+            del roles["side"]
+        if "closed" in roles and not self._words(roles["closed"]) <= {"true", "false", "0", "1"}:
+            del roles["closed"]
+        for column in spare:
+            meaning, words = meanings[column], self._words(column)
+            if words and all(map(is_market, words)):
+                roles[f"market {column}"] = column
+            elif meaning and "side" not in claims_of(meanings) and self._has_sides(column):
+                roles["side"] = column
+            elif "price" in roles and roles.keys().isdisjoint(KINDS):
+                roles |= self._as_events(column, meaning.role if meaning else None, roles)
+
+    def _has_sides(self, column: int) -> bool:
+        return bool(self._words(column)) and self._words(column) <= {"buy", "sell", "b", "s"}
+
+    def _as_events(self, column: int, named: str | None, roles: Roles) -> Roles:
+        """A column may say whether a row's price is a trade, a bid, an ask or an order in the book."""
+        role, known, words = named or "event", KINDS[named] if named else KIND_WORDS, self._words(column)
+        kinds = {known[word] for word in words if word in known}
+        if TRADE in kinds and (len(kinds) > 1 or words == {"trade"} or named):
+            return {role: column}
+        if named and kinds == {OTHER} and words <= known.keys():
+            return {role: column}
+        if kinds == {BID, ASK} and not roles.keys() & {"side", "bid", "ask"}:
+            cause = f"{label(self._table, column)} may mark rows as bids and asks, or give the side of trades"
+            raise Doubt(cause, {column: role}, {column: "_"})
+        return {}
+
+    def _adds_up(self, column: int) -> bool:
+        """Whether a volume is the day's total so far, which only a new day sets back."""
+        steps = self._steps(likely_numbers(self._table.sample(column)))
+        fewer, more = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
+        return bool(more >= 8 and fewer <= more // 50 and len(np.unique(steps)) > 3)
+
+    def _holds_trade_ids(self, column: int) -> bool:
+        """Ids that name the instrument, or that a spreadsheet has rounded, would make duplicates of all."""
+        ids, symbols = as_text(self._table.sample(column)), len(np.unique(self.symbols))
+        ids = ids.filter(pc.binary_length(ids).cast(pa.bool_()))
+        if to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+\d\d$"), bool).any():
+            return False
+        venues = [venue for venue, name in enumerate(self._table.names) if spelling(name) in VENUE_NAMES]
+        if any(self._changes(venue).any() for venue in venues):  # each exchange counts its own trades
+            return False
+        return len(ids) < 10 * symbols or len(ids.unique()) > symbols
+
+    def has_signed_sizes(self, column: int) -> bool:
+        sizes = likely_numbers(self._table.sample(column))
+        sales = (sizes < 0) & (sizes != UNREADABLE)
+        return bool(sales.sum() > max(2, len(sizes) // 5) and (sizes[sales | (sizes > 0)] != -1).any())
+
+
+def candles_fit(table: Table, roles: Roles) -> bool:
+    """Whether the highs and lows of nearly all rows hold their opens and closes."""
+    opens, highs, lows, closes = (
+        likely_numbers(table.sample(roles[it])) for it in ("open", "high", "low", "price")
+    )
+    return bool(((np.maximum(opens, closes) <= highs) & (np.minimum(opens, closes) >= lows)).mean() > 0.98)

@@ -1,0 +1,77 @@
+"""Values that say what a row is: whose side it gives, whether it is a trade, and whether a candle is over."""
+
+from collections.abc import Callable
+
+from stream_connectors.errors import InputError, quoted
+from stream_connectors.meaning.names import VENUE_NAMES, spelling, words_of
+from stream_connectors.ticks import BUY, NUMBERS, SELL, is_blank, taker_side
+
+TRADE, BID, ASK, QUOTE, OTHER = range(5)
+
+_TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no"), False)
+_OTHER = """add cancel modify delete clear created changed deleted orderadded orderdeleted book l2update delta
+    diff depthupdate bookchange bookupdate liquidation forceorder funding fundingrate markprice indexprice
+    openinterest"""
+_MARKET_WORDS = """spot future futures perp perps perpetual swap linear inverse binance binanceusdm bybit okx
+    coinbase kraken bitget bitmex bitstamp bitfinex deribit kucoin hyperliquid"""
+_MARKETS = frozenset(_MARKET_WORDS.split())
+KIND_WORDS = {
+    **dict.fromkeys(("trade", "last", ""), TRADE),
+    **dict.fromkeys(("bid", "bestbid"), BID),
+    **dict.fromkeys(("ask", "bestask", "offer"), ASK),
+    "quote": QUOTE,
+    **dict.fromkeys(_OTHER.split(), OTHER),
+}
+# By role. The letter A is an ask in one, and an added order in the other.
+KINDS = {
+    "event": KIND_WORDS | {"t": TRADE, "b": BID, "a": ASK, "q": QUOTE},
+    "action": KIND_WORDS | {"t": TRADE, "fill": OTHER} | dict.fromkeys("acmrfn", OTHER),
+}
+
+
+def plain_word(text: str) -> str:
+    return "".join(words_of(text))
+
+
+def truth(role: str, given: object) -> bool | None:
+    found = _TRUTHS.get(str(given).strip().lower())
+    if found is None and not is_blank(given):
+        raise InputError(f"{role} {quoted(given)} is neither true nor false")
+    return found
+
+
+def kind_of(role: str, text: str) -> int:
+    kind = KINDS[role].get(plain_word(text))
+    if kind is None:
+        raise InputError(f"{role} {quoted(text)} is not a trade, a bid, an ask or a change to the book")
+    return kind
+
+
+def market_word(given: object, name: str = "") -> str:
+    """A value that may part instruments. An exchange's letter or number on a consolidated tape does not."""
+    word = "" if is_blank(given) or isinstance(given, list | dict) else "-".join(words_of(str(given)))
+    if spelling(name) in VENUE_NAMES and (len(word) < 2 or word[0].isdigit()):
+        return ""
+    if spelling(name) in ("interval", "timeframe") and word.replace("-", "").isdigit():
+        return ""  # it may be the time since the tick before
+    return word.removesuffix("-0")[:60]
+
+
+def is_market(given: object) -> bool:
+    """Whether a value names a market, whatever its column or key is called."""
+    return type(given) is str and given.lower() in _MARKETS
+
+
+def stands_for_none(value: object, name: str, role: str) -> bool:
+    """Some vendors write -1 for a number that they lack. Under our own names it is a fault."""
+    return value == -1 and name != role and role in NUMBERS
+
+
+# The ways in which a source may give the taker's side.
+SIDE_READERS: dict[str, Callable[[object], int]] = {
+    "side": taker_side,
+    "maker_side": lambda given: -taker_side(given),
+    "buyer_maker": lambda given: {True: SELL, False: BUY, None: 0}[truth("buyer_maker", given)],
+    "taker_book_side": lambda given: {"bid": BUY, "ask": SELL}.get(str(given).lower(), 0),
+}

@@ -1,0 +1,97 @@
+"""A flat JSON object, read by the rules for a table's row."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stream_connectors.meaning import words
+from stream_connectors.meaning.layouts import (
+    as_snapshot,
+    claims_of,
+    meanings_of,
+    named_as_snapshot,
+    refuse_what_is_no_tick,
+)
+from stream_connectors.ticks import ALL_FIELDS, BUY, SELL, read_number
+
+Fields = dict[str, Any]
+Keys = Mapping[str, str]  # each role's key; several may tell the market
+
+_OWN = frozenset(ALL_FIELDS)
+
+
+@functools.lru_cache(maxsize=256)
+def keys_by_role(keys: tuple[str, ...]) -> Keys:
+    """What the names alone say. In a file the values have their say too, as in any table."""
+    refuse_what_is_no_tick(keys)
+    meanings = meanings_of(keys)
+    if named_as_snapshot(keys):
+        meanings = as_snapshot(keys, meanings)
+    found = {}
+    for field, columns in claims_of(meanings).items():
+        for column in sorted(columns, key=lambda column: keys[column] != field):
+            meaning = meanings[column]
+            assert meaning is not None
+            role = f"market {column}" if field == "market" else meaning.role
+            if role not in found and (
+                column == columns[0] or field in ("ts", "market") or keys[column] == field
+            ):
+                found[role] = keys[column]
+    return found
+
+
+def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, ...], Keys]) -> Fields:
+    """The message's values by their roles. `known` has the keys that a file's first lines have settled."""
+    keys = tuple(message)
+    if keys not in known and (message.keys() <= _OWN or len(keys) > 256 or sum(map(len, keys)) > 4096):
+        return message
+    roles = known.get(keys) or keys_by_role(keys)
+    fields = {
+        role: None if words.stands_for_none(value := message[key], key, role) else value
+        for role, key in roles.items()
+    }
+    markets = {key: fields.pop(role) for role, key in roles.items() if " " in role}
+    markets |= {key: it for key, it in message.items() if words.is_market(it) and key != roles.get("symbol")}
+    if markets:
+        fields["market"] = "-".join(
+            filter(None, (words.market_word(markets[key], key) for key in keys if key in markets))
+        )
+    return fields | {name: message[name] for name in features if name in message}
+
+
+def settled(fields: Fields) -> Fields | None:
+    """Turns the roles that only bear on a tick's fields into those fields. None if that leaves no tick."""
+    if fields.keys() <= _OWN:
+        return fields
+    if words.truth("closed", fields.get("closed")) is False:
+        return None
+    for form in (fields.keys() & words.SIDE_READERS) - {"side"}:
+        fields["side"] = words.SIDE_READERS[form](fields[form])
+    if "signed_size" in fields:
+        size = read_number("size", fields["signed_size"], signed=True)
+        fields["size"], fields["side"] = abs(size), BUY * (size > 0) + SELL * (size < 0)
+    if type(day := fields.get("date")) in (str, int, float):
+        fields["ts"] = _joined(str(day), fields.get("ts"), fields.get("millis"))
+    for role in fields.keys() & words.KINDS:
+        word = words.plain_word(fields[role]) if type(fields[role]) is str else ""
+        kind = words.KINDS[role].get(word, words.TRADE)
+        quoted = any(fields.get(field) is not None for field in ("bid", "ask"))
+        if word in ("buy", "sell"):
+            fields.setdefault("side", word)
+        elif kind in (words.BID, words.ASK) and not quoted:
+            part = "bid" if kind == words.BID else "ask"
+            fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
+        elif kind == words.OTHER and not quoted and not (word == "book" and "bids" in fields):
+            return None
+        elif kind != words.TRADE and quoted:
+            fields |= dict.fromkeys(("price", "size", "side", "id"))
+    return fields
+
+
+def _joined(day: str, time: object, millis: object) -> object:
+    clock = str(time)
+    if clock.isdigit() and 4 < len(clock) < 10:  # 93000 and 93000123 have lost a zero
+        clock = clock.zfill(6 if len(clock) < 7 else 9)
+    elif ":" not in clock[1:3] and not (clock.isdigit() and len(clock) < 5):
+        return day if time is None else time
+    return f"{day} {clock}" if millis is None else f"{day} {clock}.{millis!s:0>3}"

@@ -1,0 +1,40 @@
+"""What a message's topic says of its symbol and its market."""
+
+import functools
+import re
+from urllib.parse import unquote
+
+from stream_connectors.errors import InputError
+from stream_connectors.meaning.markets import in_market
+from stream_connectors.meaning.words import market_word
+from stream_connectors.ticks import symbol_name
+
+_WILDCARDS = {r"\+": "([^/]*)", r"/\#": "(?:/(.*))?", r"\#": "(.*)", r"\{symbol\}": "(?P<symbol>[^/]*)"}
+_CHANNEL = re.compile(
+    r"(agg)?trades?|quotes?|ticks?|tickers?|book.*|depth.*|bbo|features?|\d+", re.I
+).fullmatch
+
+
+@functools.lru_cache(maxsize=16384)
+def name_on_topic(subscription: str, topic: str, symbol: str | None, market: str = "") -> str:
+    """A tick's symbol with its market. With none of its own, the symbol is all that the wildcards matched."""
+    found = _pattern(subscription).fullmatch(topic)
+    levels = "/".join(filter(None, found.groups() if found else ())) or topic.rpartition("/")[2]
+    matched = unquote(levels)
+    name = symbol_name(symbol or "") or symbol_name(
+        unquote((found and found.groupdict().get("symbol")) or levels)
+    )
+    if not name:
+        raise InputError("no symbol, in the message or in its topic")
+    if not market and f"/{name}/" in f"/{matched}/":  # as in ticks/spot/BTC beside ticks/futures/BTC
+        others = f"/{matched}/".replace(f"/{name}/", "/").split("/")
+        market = market_word("-".join(level for level in others if not _CHANNEL(level)))
+    return in_market(name, market)
+
+
+@functools.lru_cache(maxsize=16)
+def _pattern(subscription: str) -> re.Pattern[str]:
+    pattern = re.escape(subscription)
+    for wildcard, group in _WILDCARDS.items():
+        pattern = pattern.replace(wildcard, group, 1 if "symbol" in wildcard else -1)
+    return re.compile(pattern.replace(r"\{symbol\}", "[^/]*"), re.DOTALL)
