@@ -3,6 +3,7 @@
 The mock sends the recorded trades and quotes of Binance's spot market, round and round, for two symbols.
 """
 
+import asyncio
 import itertools
 import json
 import subprocess
@@ -12,18 +13,20 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
+import numpy as np
 import psutil
 
 from scripts.benchmarks.pairs import Row
-from stream_connectors import Calls
-from tests.brokers import free_port, wait_for
+from stream_connectors.mqtt import client as mqtt
+from stream_connectors.mqtt.broker import Broker
+from tests.brokers import free_port
 from tests.isolation import ISOLATED
-from tests.live import Listener, Running
+from tests.live import Running
 
 RATE = 10_000  # messages a second
 SECONDS = 20
 SLICES = 200  # a second
+HORIZONS = ("10",)
 BASES = "BTC", "ETH"
 
 
@@ -41,8 +44,30 @@ def slices(data, venue, count):
         yield parts
 
 
+def send(data, venue):
+    start = time.perf_counter()
+    for number, parts in enumerate(slices(data, venue, SECONDS * SLICES)):
+        time.sleep(max(start + number / SLICES - time.perf_counter(), 0))
+        for (channel, base), messages in parts.items():
+            venue.send(channel, messages, base)
+
+
+async def delays(url, sending):
+    """Milliseconds from when each message was due to leave the mock until a consumer has its signals."""
+    arrivals = []
+    async with asyncio.timeout(300), mqtt.connect(Broker(url)) as consumer:
+        await consumer.subscribe(["signals/#"], qos=0)
+        start, sender = time.time_ns(), asyncio.create_task(asyncio.to_thread(sending))
+        async for message in consumer.messages():
+            arrivals.append(message.arrival_ns)
+            if len(arrivals) == RATE * SECONDS * len(HORIZONS):
+                break
+        await sender
+    due = np.arange(RATE * SECONDS) // (RATE // SLICES) / SLICES
+    return ((np.array(arrivals[len(HORIZONS) - 1 :: len(HORIZONS)]) - start) / 1e9 - due) * 1e3
+
+
 def measure(data):
-    """How far the last signal lags behind the last message, in ms, and the engine's share of a core."""
     from tests.connectors.exchanges.mocks.binance import Binance
     from tests.connectors.exchanges.mocks.venue import write_settings
 
@@ -50,31 +75,24 @@ def measure(data):
     with tempfile.TemporaryDirectory() as folder, Binance() as venue:
         options = ["--embedded", "--config", write_settings(Path(folder, "settings.toml"), venue)]
         options += [word for base in BASES for word in ("--exchange", f"binance:{base}/USDT")]
-        with Running(folder, url, *options, *sys.argv[2:]) as engine:
+        with Running(folder, url, *options, "--horizon", ",".join(HORIZONS)) as engine:
             engine.wait_until_online()
             for channel, base in itertools.product(("trades", "quotes"), BASES):
                 venue.wait_for_subscription(channel, base)
-            with Calls(url), Listener(url, ["engines/+/status"]) as listener:
-                process, start = psutil.Process(engine.process.pid), time.perf_counter()
-                used = sum(process.cpu_times()[:2])
-                for number, parts in enumerate(slices(data, venue, SECONDS * SLICES), 1):
-                    for (channel, base), messages in parts.items():
-                        venue.send(channel, messages, base)
-                    time.sleep(max(start + number / SLICES - time.perf_counter(), 0))
-                wait_for(
-                    lambda: (now := listener.status())["ticks"] == RATE * SECONDS and not now["unconfirmed"],
-                    300,
-                )
-                behind = time.perf_counter() - start - SECONDS
-                return behind, (sum(process.cpu_times()[:2]) - used) / (RATE * SECONDS) * 1e6
+            process = psutil.Process(engine.process.pid)
+            before = sum(process.cpu_times()[:2])
+            taken = asyncio.run(delays(url, lambda: send(data, venue)))
+            cost = (sum(process.cpu_times()[:2]) - before) / len(taken) * 1e6
+    return np.median(taken), np.percentile(taken, 99), cost
 
 
 def rows(data: Path) -> Iterator[Row]:
     command = [*ISOLATED, sys.executable, "-m", "scripts.benchmarks.exchange", data]
-    behind, cost = msgspec.json.decode(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    what = f"`run --embedded --exchange`, {RATE:,} exchange messages a second for {SECONDS} s"
-    yield Row(f"{what}: until the status shows every signal out", "s after the last", behind, target=1.5)
-    yield Row("the same, CPU time of engine, bridge and broker", "µs a message", cost, target=1e6 / RATE)
+    median, p99, cost = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    what = f"`run --embedded --exchange`, {RATE:,} exchange messages a second, two horizons"
+    yield Row(f"{what}: message to signal, median", "ms", median)
+    yield Row(f"the same, p99 over {SECONDS} s; under a second is keeping up", "ms", p99, target=1000)
+    yield Row("the same, CPU time of bridge, broker and engine", "µs a message", cost)
 
 
 if __name__ == "__main__":

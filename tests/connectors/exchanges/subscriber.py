@@ -13,14 +13,19 @@ def in_background(job):
     """Runs a coroutine on a thread until the block ends, and then raises what it raised."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(job)
-    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])], daemon=True)
+
+    def run():
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([task]))
+
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        loop.call_soon_threadsafe(task.cancel)
+        if not task.done():
+            loop.call_soon_threadsafe(task.cancel)
         thread.join()
-        loop.close()
         if not task.cancelled():
             task.result()
 
