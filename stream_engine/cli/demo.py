@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from stream_engine.cli import options
+from stream_engine.cli.engine_options import EngineOptions, with_engine_options
 from stream_engine.cli.feed import Rate, Speed, pace
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ To attach a client of your own (MQTT 3.1.1), in another terminal:
 """
 
 
+@with_engine_options
 def demo(
     file: Annotated[Path | None, Argument(help="Ticks to feed; generated ones by default.")] = None,
     seconds: Annotated[
@@ -35,11 +37,8 @@ def demo(
     ] = None,
     speed: Speed = None,
     rate: Rate = None,
-    config: options.ConfigFile = None,
-    bar: options.Bar = None,
-    horizon: options.Horizon = None,
-    cost_bps: options.CostBps = None,
-    basket: options.Basket = None,
+    *,
+    engine: EngineOptions,
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
@@ -67,16 +66,16 @@ def demo(
 
     console = Console()
     if file:
-        fields = load_table(config, "fields") or None
+        fields = load_table(engine.config, "fields") or None
         reader = TickReader([file], symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=True)
         ticks, opening = iter(reader), f"Feeding {printable(file.name)}."
     else:
         ticks, opening = market.generated_ticks(), _GENERATED
-        if horizon is None and config is None:
-            horizon = market.HORIZON
+        if engine.horizon is None and engine.config is None:
+            engine.horizon = [str(market.HORIZON)]
         if seconds is None and not sys.stdout.isatty():
             seconds = UNATTENDED_SECONDS
-    settings = options.engine_config(config, bar, horizon, cost_bps, basket)
+    settings = engine.settings()
     # Arrays spare the embedded broker, but would change the order of a basket's ticks.
     per_message = 1 if settings.baskets else 100
     usual = Pace(rate=FILE_TICKS_A_SECOND) if file else Pace(speed=1)

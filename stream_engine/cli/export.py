@@ -38,7 +38,7 @@ def export(
         if what is What.ticks:
             write_ticks(record.ticks(), out)
         else:
-            with signal_file(out) as write:
+            with signal_file(out, record.horizons) as write:
                 for signals in record.signals():
                     write(signals)
         log.info("Wrote the %s to %s%s.", what, out, "; older ones have left the journal" * record.trimmed)

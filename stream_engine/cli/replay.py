@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from stream_engine.cli import options
+from stream_engine.cli.engine_options import EngineOptions, with_engine_options
 
 
+@with_engine_options
 def replay(
     files: options.TickFiles,
     out: Annotated[Path | None, Option(metavar="FILE", help="Signals, as .csv, .jsonl or .parquet.")] = None,
@@ -16,11 +18,8 @@ def replay(
         Path | None, Option(metavar="FILE.html", help="A page of charts; works offline.")
     ] = None,
     state: Annotated[Path | None, Option(metavar="DIR", help="Leave what is learned there for run.")] = None,
-    config: options.ConfigFile = None,
-    bar: options.Bar = None,
-    horizon: options.Horizon = None,
-    cost_bps: options.CostBps = None,
-    basket: options.Basket = None,
+    *,
+    engine: EngineOptions,
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
@@ -32,7 +31,7 @@ def replay(
     \b
     Examples:
       stream-engine replay trades.csv --cost-bps 2 --report report.html
-      stream-engine replay a.csv.gz b.parquet --bar 1m --horizon 5 --out signals.parquet
+      stream-engine replay a.csv.gz b.parquet --horizon 1s,10s,60s --basket all --out signals.parquet
       stream-engine replay history.csv --state .stream-engine
     """
     from stream_connectors.files.outputs import refuse_overwriting
@@ -40,12 +39,19 @@ def replay(
     from stream_engine.config.loading import load_table
     from stream_engine.replay.files import replay_files
 
-    settings = options.engine_config(config, bar, horizon, cost_bps, basket)
+    settings = engine.settings()
     for output in out, report:
-        refuse_overwriting(output, [*files, config])
-    fields = load_table(config, "fields") or None
+        refuse_overwriting(output, [*files, engine.config])
+    fields = load_table(engine.config, "fields") or None
     reader = TickReader(
-        files, symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=bool(settings.baskets)
+        files,
+        symbol=symbol,
+        tz=tz,
+        columns=columns,
+        fields=fields,
+        interleave=bool(settings.basket),
+        features=settings.features,
+        candle_time=settings.candle_time,
     )
     names = ["standard input" if str(file) == "-" else file.name for file in files]
     cards = replay_files(reader, names, settings, out=out, report=report, state=state)

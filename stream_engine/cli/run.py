@@ -13,16 +13,8 @@ from typer import Option
 from stream_connectors.errors import InputError
 from stream_engine.cli.bridge import Candles, Depth
 from stream_engine.cli.broker_options import BrokerUrl, CaFile, CertFile, KeyFile, MqttVersion, Username
-from stream_engine.cli.options import (
-    Bar,
-    Basket,
-    ConfigFile,
-    CostBps,
-    Horizon,
-    Ray,
-    comma_list,
-    engine_config,
-)
+from stream_engine.cli.engine_options import EngineOptions, with_engine_options
+from stream_engine.cli.options import Ray, comma_list
 
 if TYPE_CHECKING:
     from stream_engine.cli.bridged import Bridged
@@ -36,6 +28,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LAST_RESORT_SECONDS = 4.5
 
 
+@with_engine_options
 def run(
     broker: BrokerUrl = None,
     embedded: Annotated[bool, Option("--embedded", help="Host a broker at that URL, to try things.")] = False,
@@ -52,11 +45,8 @@ def run(
     publish: Annotated[str | None, Option(help="each (the default), changes, or batch for arrays.")] = None,
     max_age: Annotated[str | None, Option(metavar="5s", help="Hold back signals of older ticks.")] = None,
     tz: Annotated[str | None, Option(help="IANA zone of times that name none; UTC by default.")] = None,
-    config: ConfigFile = None,
-    bar: Bar = None,
-    horizon: Horizon = None,
-    cost_bps: CostBps = None,
-    basket: Basket = None,
+    *,
+    engine: EngineOptions,
     metrics_port: Annotated[int | None, Option(help="Serve /metrics and /health on loopback.")] = None,
     quiet_after: Annotated[str | None, Option(metavar="60s", help="Silence that fails /health.")] = None,
     journal_mb: Annotated[float | None, Option(help="The journal's cap; 1024 by default.")] = None,
@@ -87,7 +77,7 @@ def run(
     from stream_engine.config.loading import load_table
     from stream_engine.service.settings import ServiceConfig
 
-    learning = engine_config(config, bar, horizon, cost_bps, basket)
+    learning = engine.settings()
     flags = {
         "broker": broker,
         "state": state,
@@ -109,15 +99,17 @@ def run(
         "key_file": key_file,
     }
     given = {flag: value for flag, value in flags.items() if value is not None}
-    settings = ServiceConfig.build(load_table(config, "service") | given)
+    settings = ServiceConfig.build(load_table(engine.config, "service") | given)
     settings.endpoint()  # a bad URL is told before the wait for the kernels
-    fields = load_table(config, "fields") or None
+    fields = load_table(engine.config, "fields") or None
 
     from stream_engine.cli.bridged import Bridged, bridge_for
 
     if not exchange and (depth is not None or candles):
         raise InputError("--depth and --candles say what to read from an exchange; add --exchange")
-    bridge = exchange and bridge_for(exchange, settings, config, depth, candles, sharded=ray is not None)
+    bridge = exchange and bridge_for(
+        exchange, settings, engine.config, depth, candles, sharded=ray is not None
+    )
 
     from stream_engine.cluster import connecting, layout
     from stream_engine.service.mqtt.live import Service

@@ -9,11 +9,13 @@ from typer import Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli import options
+from stream_engine.cli.engine_options import EngineOptions, with_engine_options
 from stream_engine.cli.progress import search_progress
 
 log = logging.getLogger(__name__)
 
 
+@with_engine_options
 def tune(
     files: options.TickFiles,
     out: Annotated[Path, Option(metavar="FILE.toml", help="Where to write the settings, for --config.")],
@@ -26,11 +28,8 @@ def tune(
     workers: Annotated[int | None, Option(min=1, help="Replays at once; one a core by default.")] = None,
     ray: options.Ray = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
-    config: options.ConfigFile = None,
-    bar: options.Bar = None,
-    horizon: options.Horizon = None,
-    cost_bps: options.CostBps = None,
-    basket: options.Basket = None,
+    *,
+    engine: EngineOptions,
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
@@ -57,9 +56,9 @@ def tune(
     from stream_engine.config.loading import load_table
     from stream_engine.research import tuning, tuning_output
 
-    start = options.engine_config(config, bar, horizon, cost_bps, basket)
-    tables = {name: load_table(config, name) for name in ("service", "fields")}
-    refuse_overwriting(out, [*files, config])
+    start = engine.settings()
+    tables = {name: load_table(engine.config, name) for name in ("service", "fields")}
+    refuse_overwriting(out, [*files, engine.config])
     if out.suffix.lower() != ".toml":
         raise InputError(f"--out writes settings; end the name {out} in .toml")
     reader = TickReader(
@@ -68,7 +67,9 @@ def tune(
         tz=tz,
         columns=columns,
         fields=tables["fields"] or None,
-        interleave=bool(start.baskets),
+        interleave=bool(start.basket),
+        features=start.features,
+        candle_time=start.candle_time,
     )
 
     # Kernels release the interpreter's lock, so threads use every core and share one copy of the ticks.

@@ -37,7 +37,8 @@ def kernel(function: Function) -> Function:
     """Compiles a function that Python calls. It works in arrays that it is given, and allocates none."""
     compiled = numba.njit(**_OPTIONS)(function)
     users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    checked = "-checked" if numba.config.BOUNDSCHECK else ""  # numba's cache would mix the two builds up
+    numba.config.CACHE_DIR = str(_cache_root() / (_fingerprint(function.__module__) + checked))
     with suppress(OSError):  # where nothing is writable, run uncached
         Path(numba.config.CACHE_DIR).mkdir(parents=True, exist_ok=True)
         if os.access(numba.config.CACHE_DIR, os.W_OK):
@@ -49,6 +50,11 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compiles a part of a kernel, which only kernels call."""
     return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+
+
+def view(function: Function) -> Function:
+    """A part that returns a view of an array, which numba allows only by pasting it into its caller."""
+    return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
 
 
 def bind(function: Function, *examples: object) -> Function:

@@ -9,17 +9,19 @@ import numpy as np
 from stream_engine.compiled.kernel import inline
 
 PROOF = 100.0
-CAP = 30 * PROOF  # so that past glory cannot outlast the skill for long
+CAP = 30.0  # times the proof, so that past glory cannot outlast the skill for long
 LEAK = 1 / 2000  # a trial; without it, forecasts that retreat to 0.5 would keep their evidence
 
 
 @inline
-def after_trial(evidence: float, trial: int, forecast: float, rival: float, went_up: bool) -> float:
+def after_trial(
+    evidence: float, trial: int, forecast: float, rival: float, went_up: bool, proof: float
+) -> float:
     """The evidence after trial number `trial`, counted from 1. Trials must not overlap."""
     tie = (forecast + rival) / 2  # the chance of up at which both have the same expected score
     payoff = forecast / tie if went_up else (1 - forecast) / (1 - tie)
     stake = _unstaked(trial - 1) - _unstaked(trial)
-    return min((evidence + stake) * payoff * (1 - LEAK), CAP)
+    return min((evidence + stake) * payoff * (1 - LEAK), CAP * proof)
 
 
 @inline

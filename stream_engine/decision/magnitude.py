@@ -11,61 +11,92 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import follow
 from stream_engine.config.engine import Config
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import Steps
+from stream_engine.records.lanes import Lanes
+from stream_engine.records.stage import ByLane, ByPlace, Limits, Stage
+from stream_engine.records.steps import Piece, lessons_of, step_count
 
 BUSY_CELLS, SURE_CELLS = 8, 6
 MEMORY = 200.0  # outcomes that do not overlap
 CELL_PRIOR = 3.0  # of those: how firmly a cell leans on the record of all cells
 SLOPE_PRIOR, SLOPE_MEMORY = 10.0, 2000.0
 
+# The counts are of outcomes that do not overlap.
 CELL = np.dtype([("seen", "f8"), ("moved", "f8"), ("moves", "f8"), ("size", "f8")])
 FORECAST = np.dtype([("cell", "i8"), ("unit", "f8"), ("lean", "f8")])
-SYMBOL = np.dtype([("busy", "f8"), ("overall", CELL), ("agreement", "f8"), ("boldness", "f8")])
+# The two sums of a regression of what happened on the forecast's lean.
+SLOPE = np.dtype([("products", "f8"), ("squares", "f8")])
 
 
 class MagnitudeState(NamedTuple):
-    symbol: Array
-    cells: Array
-    forecasts: Array  # ring of the last `horizon`
+    busy: Array  # the recent share of steps that moved
+    overall: ByLane
+    slope: ByLane
+    cells: ByLane
+    forecasts: ByPlace
 
 
 class Magnitude(Stage[MagnitudeState]):
     def __init__(self, config: Config) -> None:
+        lanes, count = Lanes(config), len(config.horizons)
         blank = MagnitudeState(
-            np.zeros((), SYMBOL), np.zeros(BUSY_CELLS * SURE_CELLS, CELL), np.zeros(config.horizon, FORECAST)
+            np.zeros(()),
+            np.zeros(count, CELL),
+            np.zeros(count, SLOPE),
+            np.zeros((count, BUSY_CELLS * SURE_CELLS), CELL),
+            np.zeros(lanes.horizon_places, FORECAST),
         )
-        super().__init__(_advance, blank, config.horizon)
+        super().__init__(_advance, blank, None)
+
+    def limits(self) -> Limits:
+        return {"forecasts.cell": (0, BUSY_CELLS * SURE_CELLS - 1)}
 
 
 @kernel
-def _advance(steps: Steps, state: MagnitudeState, horizon: int) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
-        symbol, cells = state.symbol[step.slot], state.cells[step.slot]
-        forecast = state.forecasts[step.slot, step.seq % horizon]
-        if step.teaches:
-            _learn(symbol, cells[forecast.cell], forecast, step, horizon)
+def _advance(piece: Piece, state: MagnitudeState, _: None) -> None:
+    horizons = piece.signals.shape[1]
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
+        slot = step.slot
+        for lesson in lessons_of(piece, step):
+            if lesson.teaches and lesson.lane < horizons:
+                forecast = state.forecasts[slot, lesson.place]
+                cell = state.cells[slot, lesson.lane, forecast.cell]
+                _learn(
+                    state.overall[slot, lesson.lane], state.slope[slot, lesson.lane], cell, forecast, lesson
+                )
 
-        symbol.busy = follow(symbol.busy, step.move != 0, 1 / 16)
-        edge = 2 * step.p_up - 1
-        forecast.cell = _cell(symbol.busy, edge)
-        forecast.unit = 1e4 * step.usual_move
-        cell, overall, prior = cells[forecast.cell], symbol.overall, CELL_PRIOR * horizon
-        moved = _blend(overall.moved, overall.seen, 0.5, horizon)
-        step.p_move = _blend(cell.moved, cell.seen, moved, prior)
-        forecast.lean = edge * step.p_move
-        slope = max(symbol.agreement + SLOPE_PRIOR, 0.0) / (symbol.boldness + SLOPE_PRIOR)
-        size = _blend(cell.size, cell.moves, overall.size, prior)
-        step.expected_bps = slope * forecast.lean * size * forecast.unit
+        state.busy[slot] = follow(state.busy[slot], step.move != 0, 1 / 16)
+        for horizon in range(horizons):
+            signal, overall, sums = (
+                piece.signals[i, horizon],
+                state.overall[slot, horizon],
+                state.slope[slot, horizon],
+            )
+            edge, unit = 2 * signal.p_up - 1, 1e4 * step.usual_move
+            index = _cell(state.busy[slot], edge)
+            cell = state.cells[slot, horizon, index]
+            moved = _blend(overall.moved, overall.seen, 0.5, 1.0)
+            signal.p_move = _blend(cell.moved, cell.seen, moved, CELL_PRIOR)
+            lean = edge * signal.p_move
+            slope = max(sums.products + SLOPE_PRIOR, 0.0) / (sums.squares + SLOPE_PRIOR)
+            signal.expected_bps = (
+                slope * lean * _blend(cell.size, cell.moves, overall.size, CELL_PRIOR) * unit
+            )
+            place = piece.tickets[i, horizon].place
+            if place >= 0:
+                forecast = state.forecasts[slot, place]
+                forecast.cell, forecast.unit, forecast.lean = index, unit, lean
 
 
 @inline
 def _cell(busy: float, edge: float) -> int:
     sure = 1 - np.sqrt(max(1 - abs(edge), 0.0))
-    return min(int(np.sqrt(busy) * BUSY_CELLS), BUSY_CELLS - 1) * SURE_CELLS + min(
-        int(sure * SURE_CELLS), SURE_CELLS - 1
-    )
+    return _grade(np.sqrt(busy), BUSY_CELLS) * SURE_CELLS + _grade(sure, SURE_CELLS)
+
+
+@inline
+def _grade(share: float, grades: int) -> int:
+    return int(min(share, 1 - 1e-9) * grades) if share > 0 else 0
 
 
 @inline
@@ -74,25 +105,22 @@ def _blend(mean: float, count: float, prior_mean: float, prior_count: float) -> 
 
 
 @inline
-def _learn(symbol: Record, cell: Record, forecast: Record, step: Record, horizon: int) -> None:
-    sized = step.outcome != 0 and forecast.unit > 0
-    size = min(abs(step.outcome_bps) / forecast.unit, 10.0 * horizon) if sized else 0.0
-    if symbol.overall.size:  # the slope allows for right forecasts and wrong ones differing in size
-        expected = forecast.lean / horizon
-        kept = 1 - 1 / (SLOPE_MEMORY * horizon)
-        actual = (
-            step.outcome * size / _blend(cell.size, cell.moves, symbol.overall.size, CELL_PRIOR * horizon)
-        )
-        symbol.agreement = follow(symbol.agreement, 0.0, 1 - kept) + expected * actual
-        symbol.boldness = follow(symbol.boldness, 0.0, 1 - kept) + expected * forecast.lean
-    _note(cell, step.outcome != 0, size, MEMORY * horizon)
-    _note(symbol.overall, step.outcome != 0, size, MEMORY * horizon)
+def _learn(overall: Record, slope: Record, cell: Record, forecast: Record, lesson: Record) -> None:
+    share = 1 / lesson.overlap
+    sized = lesson.outcome != 0 and forecast.unit > 0
+    size = min(abs(lesson.bps) / forecast.unit, 10.0 * lesson.span) if sized else 0.0
+    if overall.size:  # the slope allows for right forecasts and wrong ones differing in size
+        actual = lesson.outcome * size / _blend(cell.size, cell.moves, overall.size, CELL_PRIOR)
+        slope.products = follow(slope.products, 0.0, share / SLOPE_MEMORY) + share * forecast.lean * actual
+        slope.squares = follow(slope.squares, 0.0, share / SLOPE_MEMORY) + share * forecast.lean**2
+    _note(cell, lesson.outcome != 0, size, share)
+    _note(overall, lesson.outcome != 0, size, share)
 
 
 @inline
-def _note(cell: Record, moved: bool, size: float, memory: float) -> None:
-    cell.seen = min(cell.seen + 1, memory)
-    cell.moved = follow(cell.moved, moved, 1 / cell.seen)
+def _note(cell: Record, moved: bool, size: float, share: float) -> None:
+    cell.seen = min(cell.seen + share, MEMORY)
+    cell.moved = follow(cell.moved, moved, share / cell.seen)
     if size:
-        cell.moves = min(cell.moves + 1, memory)
-        cell.size = follow(cell.size, size, 1 / cell.moves)
+        cell.moves = min(cell.moves + share, MEMORY)
+        cell.size = follow(cell.size, size, share / cell.moves)

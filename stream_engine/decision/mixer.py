@@ -4,121 +4,148 @@ A logistic regression stacks the opinions. Bayes' rule then weighs the stack, th
 starting mostly with the coin, so that on noise little is lost while the models find that out.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip, dot, follow, logit, sigmoid
+from stream_engine.compiled.kernel import Array, inline, kernel
+from stream_engine.compiled.maths import clip, copy_into, dot, follow, logit, sigmoid
 from stream_engine.config.engine import Config
 from stream_engine.models.least_squares import Fit, observe
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import OPINIONS, Steps, outcome_weight
+from stream_engine.records.lanes import Lanes
+from stream_engine.records.signals import OPINIONS
+from stream_engine.records.stage import ByLane, ByPlace, Stage
+from stream_engine.records.steps import Piece, lessons_of, step_count
 
-NETWORK = OPINIONS.index("network")
 COIN, ALONE, STACK = range(3)
 FIRST_TRUST = (0.66, 0.17, 0.17)
 SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
-STACK_START, STACK_VARIANCE = (0.0, 1.0, 0.0, 0.0), (0.04, 0.2, 0.04, 0.1)  # in the order of OPINIONS
-STACK_DRIFT = 1e-3  # of that variance, a sample
+STACK_DRIFT = 1e-3  # of a weight's prior variance, a sample
 SUREST = 7.0  # log odds
-
-FORECAST = np.dtype([("log_odds", "f8", len(OPINIONS)), ("chances", "f8", len(FIRST_TRUST))])
 
 
 class MixerState(NamedTuple):
-    forecasts: Array  # ring of the last `horizon`
-    weights: Array
-    covariance: Array
-    trust: Array
-    loudness: Array  # each opinion's mean size of log odds
-    latest: Array  # opinions as the models gave them
+    log_odds: ByPlace  # each model's
+    chances: ByPlace  # each expert's
+    weights: ByLane
+    covariance: ByLane
+    trust: ByLane
+    mean_sizes: ByLane  # of each model's log odds
+    latest: ByLane  # opinions as the models gave them
 
 
 class MixerSettings(NamedTuple):
-    horizon: int
-    sample_weight: float
-    gain: Array
+    published: tuple[int, ...]  # the columns of the opinions that a signal shows
+    network: int
+    variances: Array
+    gain: Array  # scratch, as is the next
+    log_odds: Array
 
 
 class Mixer(Stage[MixerState]):
-    def __init__(self, config: Config) -> None:
-        count = len(OPINIONS)
-        blank = MixerState(
-            np.zeros(config.horizon, FORECAST),
-            np.array(STACK_START),
-            np.diag(STACK_VARIANCE),
+    def __init__(self, config: Config, models: Mapping[str, Any]) -> None:
+        """`models` are in the order of their columns, and have the priors that `Model` declares."""
+        self.names = list(models)
+        lanes, count = Lanes(config), len(models)
+        variances = np.array([model.weight_variance for model in models.values()])
+        each = (
+            np.array([model.first_weight for model in models.values()]),
+            np.diag(variances),
             np.array(FIRST_TRUST),
             np.zeros(count),
             np.full(count, np.nan),
         )
-        settings = MixerSettings(config.horizon, outcome_weight(config.horizon), np.zeros(count))
+        blank = MixerState(
+            np.zeros((lanes.horizon_places, count)),
+            np.zeros((lanes.horizon_places, len(FIRST_TRUST))),
+            *(np.stack([part] * len(lanes.horizons)) for part in each),
+        )
+        published = tuple(self.names.index(name.removeprefix("p_")) for name in OPINIONS)
+        settings = MixerSettings(published, self.names.index("network"), variances, *np.zeros((2, count)))
         super().__init__(_advance, blank, settings)
 
-    def shares(self, slot: int) -> dict[str, float]:
+    def shares(self, slot: int, horizon: int = 0) -> dict[str, float]:
         """How much of the recent forecasts is each model's, and how much the coin's. They sum to 1."""
-        coin = float(self.state.trust[slot, COIN])
-        voices = np.abs(self._weights(slot)) * self.state.loudness[slot]
+        coin = float(self.state.trust[slot, horizon, COIN])
+        voices = np.abs(self._weights(slot, horizon)) * self.state.mean_sizes[slot, horizon]
         total = voices.sum()
-        shares = dict(zip(OPINIONS, (voices * ((1 - coin) / total if total else 0)).tolist(), strict=True))
+        shares = dict(zip(self.names, (voices * ((1 - coin) / total if total else 0)).tolist(), strict=True))
         if shares["extra"] < 1e-12:
             del shares["extra"]
         return shares | {"coin": coin if total else 1.0}
 
-    def explain(self, slot: int) -> dict[str, Any]:
+    def explain(self, slot: int, horizon: int) -> dict[str, Any]:
         """Each model's latest opinion, its share, and the weight of its log odds in those of `p_up`."""
-        opinions = zip(OPINIONS, self.state.latest[slot].tolist(), self._weights(slot).tolist(), strict=True)
-        shares = self.shares(slot)
+        latest, weights = self.state.latest[slot, horizon].tolist(), self._weights(slot, horizon).tolist()
+        shares = self.shares(slot, horizon)
         return {
             name: {"p_up": None if np.isnan(p_up) else p_up, "weight": weight, "share": shares[name]}
-            for name, p_up, weight in opinions
+            for name, p_up, weight in zip(self.names, latest, weights, strict=True)
             if name in shares
         }
 
-    def _weights(self, slot: int) -> Array:
-        trust = self.state.trust[slot]
-        weights: Array = trust[STACK] * self.state.weights[slot]
-        weights[NETWORK] += trust[ALONE]
+    def _weights(self, slot: int, horizon: int) -> Array:
+        trust = self.state.trust[slot, horizon]
+        weights: Array = trust[STACK] * self.state.weights[slot, horizon]
+        weights[self.settings.network] += trust[ALONE]
         return weights
 
 
 @kernel
-def _advance(steps: Steps, state: MixerState, settings: MixerSettings) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
+def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
+    horizons = piece.signals.shape[1]
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
         slot = step.slot
-        forecast = state.forecasts[slot, step.seq % settings.horizon]
-        fit = Fit(state.weights[slot], state.covariance[slot], settings.gain)
-        if step.outcome:
-            _stack(fit, forecast.log_odds, step.outcome > 0, settings.sample_weight)
-            _retrust(state.trust[slot], forecast, step.outcome > 0, settings.sample_weight)
+        for lesson in lessons_of(piece, step):
+            if lesson.outcome and lesson.lane < horizons:
+                fit = Fit(
+                    state.weights[slot, lesson.lane], state.covariance[slot, lesson.lane], settings.gain
+                )
+                went_up = lesson.outcome > 0
+                _stack(fit, state.log_odds[slot, lesson.place], went_up, lesson.weight, settings.variances)
+                _retrust(
+                    state.trust[slot, lesson.lane], state.chances[slot, lesson.place], went_up, lesson.weight
+                )
 
-        for j, opinion in enumerate((step.p_receptors, step.p_network, step.p_neighbours, step.p_extra)):
-            state.latest[slot, j] = opinion
-            forecast.log_odds[j] = 0.0 if np.isnan(opinion) else clip(logit(opinion), SUREST)
-            state.loudness[slot, j] = follow(state.loudness[slot, j], abs(forecast.log_odds[j]), 1e-3)
-        forecast.chances[COIN] = 0.5
-        forecast.chances[ALONE] = step.p_network
-        forecast.chances[STACK] = sigmoid(clip(dot(fit.weights, forecast.log_odds), SUREST))
-        step.p_up = 0.5
-        for expert in (ALONE, STACK):
-            step.p_up += state.trust[slot, expert] * (forecast.chances[expert] - 0.5)
+        for horizon in range(horizons):
+            opinions, log_odds = piece.opinions[i, horizon], settings.log_odds
+            sizes, trust = state.mean_sizes[slot, horizon], state.trust[slot, horizon]
+            copy_into(state.latest[slot, horizon], opinions)
+            for j in range(len(opinions)):
+                log_odds[j] = 0.0 if np.isnan(opinions[j]) else clip(logit(opinions[j]), SUREST)
+                sizes[j] = follow(sizes[j], abs(log_odds[j]), 1e-3)
+            alone, stacked = (
+                opinions[settings.network],
+                sigmoid(clip(dot(state.weights[slot, horizon], log_odds), SUREST)),
+            )
+
+            signal, (receptors, network, neighbours) = piece.signals[i, horizon], settings.published
+            signal.p_up = 0.5 + trust[ALONE] * (alone - 0.5) + trust[STACK] * (stacked - 0.5)
+            signal.p_receptors, signal.p_network = opinions[receptors], opinions[network]
+            signal.p_neighbours = opinions[neighbours]
+            place = piece.tickets[i, horizon].place
+            if place >= 0:
+                copy_into(state.log_odds[slot, place], log_odds)
+                chances = state.chances[slot, place]
+                chances[COIN], chances[ALONE], chances[STACK] = 0.5, alone, stacked
 
 
 @inline
-def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float) -> None:
+def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float, variances: Array) -> None:
     chance = sigmoid(dot(fit.weights, log_odds))
     observe(fit, log_odds, weight * max(chance * (1 - chance), 0.02), weight * (went_up - chance))
     for j in range(len(log_odds)):
-        if fit.covariance[j, j] < STACK_VARIANCE[j]:
-            fit.covariance[j, j] += weight * STACK_DRIFT * STACK_VARIANCE[j]
+        if fit.covariance[j, j] < variances[j]:
+            fit.covariance[j, j] += weight * STACK_DRIFT * variances[j]
 
 
 @inline
-def _retrust(trust: Array, forecast: Record, went_up: bool, weight: float) -> None:
+def _retrust(trust: Array, chances: Array, went_up: bool, weight: float) -> None:
     total = 0.0
     for expert in range(len(FIRST_TRUST)):
-        trust[expert] *= np.exp(-2 * weight * (forecast.chances[expert] - went_up) ** 2)
+        trust[expert] *= np.exp(-2 * weight * (chances[expert] - went_up) ** 2)
         total += trust[expert]
     for expert in range(len(FIRST_TRUST)):
         trust[expert] = follow(trust[expert] / total, FIRST_TRUST[expert], weight * SWITCH_RATE)

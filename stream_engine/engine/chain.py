@@ -1,87 +1,139 @@
-"""Takes steps through the stages, in an order and in pieces that suit the processor's caches."""
+"""Takes ticks through the stages, in an order and in pieces that suit the processor's caches."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from stream_connectors.ticks import TICK, TickBatch
 from stream_engine.compiled.kernel import Array, bind, kernel
-from stream_engine.compiled.maths import copy_into
 from stream_engine.compiled.pinning import pin
-from stream_engine.records.steps import Steps, blank_steps
+from stream_engine.records.signals import SIGNAL
+from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
 
-PIECE = 4096  # steps: they stay in cache from one stage to the next
+PIECE = 2048  # ticks: they stay in cache from one stage to the next
 _WORTH_THREADS = 1024
 _WORTH_SORTING = 256
-_AS_THEY_CAME = np.arange(_WORTH_SORTING)
 _SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
 
 
 class Link(Protocol):
-    def worker(self) -> tuple[Callable[..., None], Any, Any]: ...
+    def job(self, pinned_piece: Any) -> Callable[[], None]: ...
 
 
-class Lane:
+class Made(NamedTuple):
+    """The signals of one piece."""
+
+    closers: Array  # for each step, the place in the batch of the tick that closed it
+    signals: Array  # steps × their signals' bytes, which NumPy copies sooner than records
+
+
+class Worker:
     """One thread's way through the stages."""
 
-    def __init__(self, links: Sequence[Link], basket_width: int) -> None:
-        self._workers = [link.worker() for link in links]
-        piece = blank_steps(PIECE, basket_width)
-        self._first = functools.cache(lambda count: pin(piece.first(count)))
-        order: Array = np.arange(1)
-        self._gather = bind(_gather, piece.rows, piece.returns, order, pin(piece))
-        self._scatter = bind(_scatter, piece.rows, order, pin(piece))
+    def __init__(self, links: Sequence[Link], sizes: Sizes, ticks: int = PIECE) -> None:
+        self.piece = piece = blank_piece(ticks, sizes)
+        self._pinned = pin(piece)
+        self.jobs = [link.job(self._pinned) for link in links]
+        self.signal_bytes = piece.signals.view(np.uint8)
+        places: Array = np.arange(2)
+        self._gather = bind(_gather, _read_only(piece.ticks), places, places, self._pinned)
 
-    def run(self, steps: Steps) -> None:
-        """The steps must be pinned."""
-        for advance, state, settings in self._workers:
-            advance(steps, state, settings)
+    def run(self) -> None:
+        """No Python runs between two kernels, so Ctrl-C cannot come between them."""
+        any(map(operator.call, self.jobs))
 
-    def fill(self, rows: Array, returns: Array, orders: Iterable[Array]) -> None:
-        """Fills in the rows that each of `orders` lists."""
-        for order in orders:
-            for start in range(0, len(order), PIECE):
-                places = order[start : start + PIECE]
-                steps = self._first(len(places))
-                self._gather(rows, returns, places, steps)
-                self.run(steps)
-                self._scatter(rows, places, steps)
+    def load(self, batch: TickBatch, slots: Array, places: Array) -> None:
+        """Puts the batch's ticks at `places` into the piece."""
+        piece, count = self.piece, len(places)
+        self._gather(_read_only(batch.rows), slots, places, self._pinned)
+        if batch.candles is not None:
+            piece.candles[:count], piece.counts["has_candles"] = batch.candles[places], 1
+        if batch.depth is not None:
+            piece.counts["deeper_levels"] = levels = batch.depth.shape[1]
+            piece.depth[:count, :levels] = batch.depth[places]
+        if batch.features is not None:
+            piece.counts["own_features"] = batch.features.shape[1]
+            piece.own_features[:count] = batch.features[places]
+
+    def take(self, batch: TickBatch, slots: Array, shares: Iterable[Array]) -> list[Made]:
+        """Runs the ticks at the places that each of `shares` lists."""
+        made = []
+        for share in shares:
+            for start in range(0, len(share), PIECE):
+                places = share[start : start + PIECE]
+                self.load(batch, slots, places)
+                self.run()
+                steps = self.piece.counts.item()[1]
+                made.append(Made(places[self.piece.steps["tick"][:steps]], self.signal_bytes[:steps].copy()))
+        return made
 
 
 class Chain:
-    def __init__(self, links: Sequence[Link], basket_width: int) -> None:
-        self._new_lane = functools.partial(Lane, links, basket_width)
-        self.lanes = [self._new_lane()]
+    def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
+        self._new_worker = functools.partial(Worker, links, sizes)
+        self._workers: list[Worker] = []
+        self.single = self._new_worker(1)  # for one tick at a time
+        places: Array = np.arange(2)
+        self._scatter = bind(_scatter, places, places, *[self.single.signal_bytes] * 2)
 
-    def fill(self, rows: Array, returns: Array, threads: int) -> None:
-        """Symbols share nothing from here on, so each one's steps are run together."""
-        if len(rows) < _WORTH_SORTING:
-            self.lanes[0].fill(rows, returns, [_AS_THEY_CAME[: len(rows)]])
-            return
-        slots: Array = rows["slot"].astype(np.uint32)
-        order = np.argsort(slots.astype(np.min_scalar_type(slots.max())), kind="stable")  # by radix
-        if threads == 1 or len(rows) <= _WORTH_THREADS:
-            self.lanes[0].fill(rows, returns, [order])
-            return
-        self.lanes += [self._new_lane() for _ in range(len(self.lanes), threads)]
-        slots, count = slots[order], threads * _SHARES_A_THREAD
-        shares = iter(
-            np.split(order, np.searchsorted(slots, slots[np.arange(1, count) * len(slots) // count]))
-        )
+    def take(self, batch: TickBatch, slots: Array, groups: Callable[[Array], Array], threads: int) -> Array:
+        """The signals in the order of the ticks. `slots` has one for each of the batch's symbols.
+
+        Baskets and lone symbols share nothing, so each one's ticks are run together.
+        """
+        batch = batch._replace(rows=np.ascontiguousarray(batch.rows, TICK))
+        count = len(batch.rows)
+        places = np.arange(count) if NOBODY not in slots else np.flatnonzero(slots[batch.rows["symbol"]] >= 0)
+        self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
+        if len(places) < _WORTH_SORTING or not np.ptp(by_symbol := groups(slots)):
+            made = self._workers[0].take(batch, slots, [places])
+            parts = [part.signals for part in made] or [self.single.signal_bytes[:0]]
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(SIGNAL).ravel()
+
+        by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[batch.rows["symbol"][places]]
+        order = np.argsort(by_tick, kind="stable")  # by radix
+        if threads == 1 or count <= _WORTH_THREADS:
+            return self._in_order(self._workers[0].take(batch, slots, [places[order]]), count)
+        by_tick, wanted = by_tick[order], threads * _SHARES_A_THREAD
+        cuts = np.searchsorted(by_tick, by_tick[np.arange(1, wanted) * len(order) // wanted])
+        shares = iter(np.split(places[order], cuts))
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda lane: lane.fill(rows, returns, shares), self.lanes[:threads]))
+            lists = pool.map(lambda worker: worker.take(batch, slots, shares), self._workers[:threads])
+            return self._in_order([part for made in lists for part in made], count)
+
+    def _in_order(self, made: list[Made], ticks: int) -> Array:
+        steps = np.bincount(np.concatenate([part.closers for part in made]), minlength=ticks)
+        ends = np.cumsum(steps)
+        signals, next_places = np.empty((ends[-1], made[0].signals.shape[1]), np.uint8), ends - steps
+        for part in made:
+            self._scatter(part.closers, next_places, part.signals, signals)
+        return signals.view(SIGNAL).ravel()
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @kernel
-def _gather(rows: Array, returns: Array, places: Array, steps: Steps) -> None:
+def _gather(ticks: Array, slots: Array, places: Array, piece: Piece) -> None:
+    counts = piece.counts[0]
+    counts.ticks = len(places)
+    counts.has_candles = counts.deeper_levels = counts.own_features = 0
     for i in range(len(places)):
-        steps.rows[i] = rows[places[i]]
-        copy_into(steps.returns[i], returns[places[i]])
+        piece.ticks[i] = ticks[places[i]]
+        piece.ticks[i].symbol = slots[piece.ticks[i].symbol]
 
 
 @kernel
-def _scatter(rows: Array, places: Array, steps: Steps) -> None:
-    for i in range(len(places)):
-        rows[places[i]] = steps.rows[i]
+def _scatter(closers: Array, next_places: Array, made: Array, signals: Array) -> None:
+    for i in range(len(closers)):
+        source, target = made[i], signals[next_places[closers[i]]]
+        for j in range(len(source)):
+            target[j] = source[j]
+        next_places[closers[i]] += 1

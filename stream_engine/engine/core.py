@@ -1,45 +1,48 @@
-"""Chains the stages. It reads no clock and no feed, so live and replay cannot differ."""
+"""The engine. It reads no clock and no feed, so live and replay cannot differ."""
 
-from collections.abc import Mapping
+import contextlib
+import copy
+import operator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_connectors.ticks import TICK, TickBatch, pack_tick, symbol_name
-from stream_engine.compiled.kernel import Array
-from stream_engine.compiled.pinning import pin
+from stream_connectors.ticks import TickBatch, pack_tick, single_tick, symbol_name
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
-from stream_engine.decision.magnitude import Magnitude
 from stream_engine.decision.mixer import Mixer
 from stream_engine.engine.chain import Chain, Link
-from stream_engine.engine.extra import Classifier, Extra
-from stream_engine.engine.roster import Roster
-from stream_engine.engine.snapshot import Snapshot, by_field
+from stream_engine.engine.changes import carry_over, check_fits, same_layout
+from stream_engine.engine.extra import Classifier, Extra, ExtraLink, Key
+from stream_engine.engine.loading import load
+from stream_engine.engine.refusals import UNFIT_CANDLES, OrderWatch
+from stream_engine.engine.roster import Roster, symbols_in
+from stream_engine.engine.snapshot import Snapshot
+from stream_engine.engine.stages import build_stages
+from stream_engine.evaluation.scorecard import Card
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
-from stream_engine.market.features import Features
-from stream_engine.market.moves import Moves
-from stream_engine.market.outcomes import Outcomes
-from stream_engine.models.neighbours.model import Neighbours
-from stream_engine.models.network.model import Network, near_horizon
-from stream_engine.models.receptors.model import Receptors
-from stream_engine.records.signals import PUBLISHED, Signal, SignalBatch, make_signal
-from stream_engine.records.stage import Slots, Stage
-from stream_engine.records.steps import STEP, blank_steps
+from stream_engine.market.order import Order
+from stream_engine.models.model import Model
+from stream_engine.records.signals import RECORD, Signal, SignalBatch, make_signal
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Extras = Classifier | Mapping[str, Classifier] | None
+Extras = Classifier | Mapping[Key, Classifier] | Extra | None
 Number = float | str | None
+Label = int | str | None
+
+_FIRST = np.zeros(1, np.int64)
+_call = operator.call
 
 
 class Engine:
-    """Learns from ticks and forecasts each symbol's price `horizon` steps ahead.
+    """Learns from ticks and forecasts each symbol's price at each horizon.
 
     Takes a `Config`, its settings as keywords, or both. `extra` is a river classifier to be mixed in as a
     further opinion. One engine is for one thread at a time.
@@ -50,58 +53,54 @@ class Engine:
             raise InputError(
                 f"settings go in a Config or by keyword, as in Engine(horizon=10), not {config!r}"
             )
-        self.config = config = Config.build(msgspec.to_builtins(config or Config()) | settings)
         self.threads = 1  # among which the symbols of a large batch are shared out
+        self.extra = extra if extra is None or isinstance(extra, Extra) else Extra(extra)
+        self._build(Config.build(msgspec.to_builtins(config or Config()) | settings))
 
-        self.bars = Bars(config)
-        self.receptors = Receptors(config)
-        self.network = Network(config, config.horizon)
-        self.neighbours = Neighbours(config)
-        self.mixer, self.gate, self.scorekeeper = Mixer(config), Gate(config), Scorekeeper(config)
-        near = near_horizon(config.horizon)
-        stages: dict[str, Stage[Any]] = {
-            "moves": Moves(config),
-            "features": Features(),
-            **({"near_outcomes": Outcomes(near), "near_network": Network(config, near)} if near else {}),
-            "outcomes": Outcomes(config.horizon),
-            "receptors": self.receptors,
-            "network": self.network,
-            "neighbours": self.neighbours,
-            "mixer": self.mixer,
-            "magnitude": Magnitude(config),
-            "gate": self.gate,
-            "scorekeeper": self.scorekeeper,
-        }
-        self._stages: dict[str, Slots[Any]] = {"bars": self.bars, **stages}
-        self._roster = Roster(config, self.bars, self._stages.values())
-        self.symbols = self._roster.symbols  # by slot
+    def _build(self, config: Config) -> None:
+        self.config, self.horizons = config, config.horizons
+        self._stages = build_stages(config)
+        self.stages = stages = self._stages.by_name
+        self.models = {name: stage for name, stage in stages.items() if isinstance(stage, Model)}
+        self.order, self.bars = cast(Order, stages["order"]), cast(Bars, stages["bars"])
+        self.mixer, self.gate = cast(Mixer, stages["mixer"]), cast(Gate, stages["gate"])
+        self.scorekeeper = cast(Scorekeeper, stages["scorekeeper"])
+        self._roster = roster = Roster(config, stages)
 
-        self.extra = None if extra is None else Extra(extra, self.symbols)
         links: list[Link] = list(stages.values())
         if self.extra:
-            links.insert(links.index(self.mixer), self.extra)
-        self._chain = Chain(links, config.basket_width)
+            links.insert(
+                links.index(self.mixer), ExtraLink(self.extra, lambda: roster.symbols, self.horizons)
+            )
+        self._chain = Chain(links, self._stages.sizes)
 
-        # `update` reuses these. A tick can close the time bars of a whole basket.
-        self._tick_bytes = bytearray(TICK.itemsize)
-        self._tick = np.frombuffer(self._tick_bytes, TICK)
-        self._tick_slot = np.zeros(1, np.int64)
-        self._steps = blank_steps(config.basket_width, config.basket_width)
-        self._first_step = pin(self._steps.first(1))
-        self._step_bytes = self._steps.rows.view(np.uint8).data
-        self._steps_made = 0
+        # `update` works straight in the bytes of a piece of one tick.
+        piece = self._chain.single.piece
+        piece.counts["ticks"] = 1
+        self._jobs, self._counts = self._chain.single.jobs, piece.counts.view(np.int64).data
+        self._tick_bytes, self._signal_bytes = (
+            piece.ticks.view(np.uint8).data,
+            piece.signals.view(np.uint8).data,
+        )
+
+    @property
+    def symbols(self) -> list[str]:
+        """By slot. The list only grows, but `forget` replaces it."""
+        return self._roster.symbols
+
+    @property
+    def slots(self) -> Mapping[str, int]:
+        return self._roster.slots
 
     def process(self, ticks: TickBatch) -> SignalBatch:
-        """Takes ticks of any symbols in arrival order, and gives the signals of the steps that they make."""
+        """Takes ticks of any symbols in arrival order, and gives the signals of the steps that they make.
+
+        A tick that cannot be taken is counted in `refused`, `duplicates` or `unfit`.
+        """
+        self._check_basket()
         slots = self._roster.slots_of(ticks)
-        width = self.config.basket_width
-        room = len(ticks.rows) + (len(self.symbols) if width > 1 else 0)
-        rows, returns = np.zeros(room, STEP), np.zeros((room, width), np.float32)
-        made = self.bars.make_steps(np.ascontiguousarray(ticks.rows, TICK), slots, rows, returns)
-        if made < room // 2:  # on bars, the signals should not keep the ticks' room alive
-            rows = rows[:made].copy()
-        self._chain.fill(rows[:made], returns, self.threads)
-        return SignalBatch(self.symbols, self.config.horizon, rows[:made])
+        rows = self._chain.take(ticks, slots, self._roster.groups, self.threads)
+        return SignalBatch(self.symbols, self.horizons, rows)
 
     def update(
         self,
@@ -115,44 +114,73 @@ class Engine:
         bid_size: Number = None,
         ask_size: Number = None,
         id: int | str | None = None,
+        **more: Any,
     ) -> Signal | None:
-        """Takes one tick and gives its symbol's signal: None inside an open bar, or for a repeated trade.
+        """Takes one tick, and gives its symbol's signal for the first horizon: None inside an open bar, or
+        for a repeat. `more` are the fields of a candle or a deeper book, and the features.
 
         A bad tick raises `InputError` and changes nothing.
         """
-        self._tick_bytes[:] = pack_tick(0, ts, price, size, side, bid, ask, bid_size, ask_size, id)
-        slot = self._roster.slots.get(symbol)
-        self._tick_slot[0] = slot = self._admit(symbol) if slot is None else slot
-        rows, returns = self._steps.rows, self._steps.returns
-        self._steps_made = made = self.bars.make_steps(self._tick, self._tick_slot, rows, returns)
-        if not made:
+        slot, counts = self._roster.slots.get(symbol), self._counts
+        if more:
+            fields = {"ts": ts, "price": price, "size": size, "side": side, "bid": bid, "ask": ask}
+            fields |= {"bid_size": bid_size, "ask_size": ask_size, "id": id, **more}
+            tick = single_tick(symbol, fields, self.config.features)
+            slot = self._admit(symbol) if slot is None else slot
+            self._chain.single.load(tick, _FIRST + slot, _FIRST)
+            self._chain.single.run()
+            counts[2] = counts[3] = counts[4] = 0  # the next tick may be a plain one
+        else:
+            self._tick_bytes[:] = pack_tick(
+                slot or 0, ts, price, size, side, bid, ask, bid_size, ask_size, id
+            )
+            if slot is None:
+                self._chain.single.piece.ticks["symbol"] = slot = self._admit(symbol)
+            any(map(_call, self._jobs))
+        if not counts[1]:
+            if counts[5]:
+                counts[5] = 0
+                raise InputError(UNFIT_CANDLES)
             return None
-        steps = self._first_step if made == 1 else pin(self._steps.first(made))
-        self._chain.lanes[0].run(steps)
-        published = PUBLISHED.unpack_from(self._step_bytes)  # a symbol's own bar closes before its basket's
-        return make_signal(self.symbols, self.config.horizon, published) if published[0] == slot else None
+        record = RECORD.unpack_from(self._signal_bytes)  # a symbol's own bar closes before its basket's
+        return make_signal(self._roster.symbols, self.horizons, record) if record[0] == slot else None
 
     def last_update(self) -> list[Signal]:
-        """Every signal of the last `update`. On time bars, one tick closes the bars of its whole basket."""
-        return SignalBatch(self.symbols, self.config.horizon, self._steps.rows[: self._steps_made]).signals()
+        """Every signal of the last `update`: of each horizon, and of each member whose time bar it closed."""
+        rows = self._chain.single.piece.signals[: self._counts[1]].ravel()
+        return SignalBatch(self.symbols, self.horizons, rows).signals()
 
     def replay(self, ticks: "pd.DataFrame", *, symbol: str | None = None, tz: str = "UTC") -> "pd.DataFrame":
-        """Takes a table of ticks and gives a table of signals. What is learned carries on."""
+        """Takes a table of ticks and gives a table of signals. What is learned carries on.
+
+        If it is refused or interrupted, the engine is left as it was.
+        """
         import pyarrow as pa
 
         from stream_connectors.files.frames import frame_batches
 
-        # A bad table is refused before it teaches anything.
-        batches = list(frame_batches(ticks, symbol, tz, interleave=bool(self.config.baskets)))
-        self._roster.check_room(
-            names[index]
-            for names, rows, *_ in batches
-            for index in np.bincount(rows["symbol"]).nonzero()[0].tolist()
+        config = self.config
+        features, candle_time, interleave = config.features, config.candle_time, bool(config.basket)
+        batches = list(
+            frame_batches(
+                ticks, symbol, tz, features=features, candle_time=candle_time, interleave=interleave
+            )
         )
-        empty = TickBatch([], self._tick[:0])
-        tables = [self.process(batch).table() for batch in batches or [empty]]
-        signals: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+        symbols = symbols_in(batches)
+        self._roster.check_room(symbols)
+        with self._all_or_nothing(symbols):
+            if config.basket == "all" and symbols:
+                self._build(config.with_symbols(symbols))
+            watch = self.order_watch()
+            empty = SignalBatch([], self.horizons, self._chain.single.piece.signals[:0].ravel())
+            tables = [self.process(batch).table() for batch in batches] or [empty.table()]
+            watch.check()
+            signals: pd.DataFrame = pa.concat_tables(tables).to_pandas()
         return signals
+
+    def order_watch(self) -> OrderWatch:
+        """For those who can give their ticks again, and so would rather stop than have any left out."""
+        return OrderWatch(self.order, self._roster)
 
     def admits(self, symbol: str) -> bool:
         """Whether the symbol is known, or there is room for it under `max_symbols`."""
@@ -169,40 +197,73 @@ class Engine:
 
     @property
     def duplicates(self) -> int:
-        """How many trades were dropped because their id had been seen."""
-        return int(self.bars.state.bar["duplicates"].sum())
+        """How many of the symbols' ticks were dropped because they had been seen."""
+        return int(self.order.state.tally["repeats"].sum())
 
-    def scorecard(self) -> dict[str, Any]:
-        """For each symbol, a verdict and the figures behind it."""
-        return dict(self.scorekeeper.scorecard(self.symbols, self.mixer.shares))
+    @property
+    def unfit(self) -> int:
+        """How many were dropped because they put candles that cannot be dated among finer data."""
+        return int(self.order.state.tally["unfit"].sum())
 
-    def explain(self, symbol: str) -> dict[str, Any]:
+    def card(self, symbol: str, horizon: Label = None) -> Card:
+        """A verdict and its figures. With no horizon named: the first's, and all under `by_horizon`."""
+        slot = self._slot(symbol)
+
+        def at(index: int) -> Card:
+            return self.scorekeeper.card(slot, index, self.mixer.shares(slot, index))
+
+        if horizon is not None or len(self.horizons) == 1:
+            return at(self.config.horizon_index(horizon))
+        cards = {str(label): at(index) for index, label in enumerate(self.horizons)}
+        return cards[str(self.horizons[0])] | {"by_horizon": cards}
+
+    def scorecard(self, horizon: Label = None) -> dict[str, Card]:
+        """Each symbol's `card`."""
+        self.config.horizon_index(horizon)
+        return {symbol: self.card(symbol, horizon) for symbol in self.symbols}
+
+    def explain(self, symbol: str, horizon: Label = None) -> dict[str, Any]:
         """What lay behind the symbol's latest signal."""
-        if symbol not in self._roster.slots:
-            raise InputError(f"no tick of {symbol!r} has been seen; `symbols` lists those that have")
-        slot = self._roster.slots[symbol]
-        latest = SignalBatch(self.symbols, self.config.horizon, self.gate.latest(slot)).signals()
+        slot, index = self._slot(symbol), self.config.horizon_index(horizon)
+        latest = self.gate.latest(slot)
+        signals = SignalBatch(self.symbols, self.horizons, latest[latest["horizon"] == index]).signals()
         return {
-            "signal": msgspec.to_builtins(latest[0]) if latest else None,
-            "opinions": self.mixer.explain(slot),
-            "receptors": self.receptors.explain(slot),
-            "network": self.network.explain(slot),
-            "neighbours": self.neighbours.explain(slot),
+            "signal": msgspec.to_builtins(signals[0]) if signals else None,
+            "opinions": self.mixer.explain(slot, index),
+            **{name: model.explain(slot, index) for name, model in self.models.items()},
         }
 
-    def snapshot(self) -> Snapshot:
-        arrays = {name: array.copy() for name, array in self._arrays().items()}
-        return Snapshot(self.config, list(self.symbols), arrays)
+    def snapshot(self, symbols: Iterable[str] | None = None) -> Snapshot:
+        """A copy of the state of these symbols, or of all."""
+        names = list(self.symbols if symbols is None else symbols)
+        return Snapshot(self.config, names, self._stages.copy_of(list(map(self._slot, names))))
+
+    def forget(self, symbols: Iterable[str]) -> None:
+        """Frees the symbols' slots, into which others may move."""
+        self._roster.remove(self.symbols[self._slot(symbol)] for symbol in dict.fromkeys(symbols))
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Adds the snapshot's symbols, with all that they have learned that applies under these settings."""
+        check_fits(snapshot.config, self.config)
+        if known := self.slots.keys() & snapshot.symbols:
+            raise InputError(f"the engine has {min(known)!r} already")
+        slots = range(len(self.symbols), len(self.symbols) + len(snapshot.symbols))
+        self._roster.admit(snapshot.symbols)
+        try:
+            if same_layout(snapshot.config, self.config):
+                load(snapshot, self._stages, slots)
+            else:
+                carry_over(Engine.restore(snapshot)._stages, self._stages, snapshot.symbols, slots)
+        except BaseException:
+            self._roster.remove(reversed(snapshot.symbols))
+            raise
+        self._roster.link(snapshot.symbols)
 
     @classmethod
     def restore(cls, snapshot: Snapshot, config: Config | None = None, *, extra: Extras = None) -> "Engine":
         """An engine that goes on as the one that took the snapshot would have."""
-        snapshot.check_fits(config or snapshot.config)
         engine = cls(config or snapshot.config, extra=extra)
-        engine._roster.admit(snapshot.symbols)
-        stored = by_field(snapshot.arrays)
-        for name, array in by_field(engine._arrays()).items():
-            array[...] = stored[name]
+        engine.adopt(snapshot)
         return engine
 
     def save(self, path: Path | str) -> None:
@@ -213,26 +274,52 @@ class Engine:
             self.snapshot().write(file)
 
     @classmethod
-    def load(cls, path: Path | str, *, extra: Extras = None) -> "Engine":
-        return cls.restore(Snapshot.from_bytes(Path(path).read_bytes()), extra=extra)
+    def load(cls, path: Path | str, *, extra: Extras = None, **settings: Any) -> "Engine":
+        """`settings` change the stored ones, as far as what was learned allows."""
+        snapshot = Snapshot.from_bytes(Path(path).read_bytes())
+        return cls.restore(
+            snapshot, Config.build(msgspec.to_builtins(snapshot.config) | settings), extra=extra
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles go by way of a snapshot."""
-        extra = self.extra and (self.extra.by_symbol or self.extra.first)
-        return _unpickled, (self.snapshot().to_bytes(), extra)
+        """Copies and pickles go by way of a snapshot, so that even a shallow copy learns apart."""
+        return _unpickled, (self.snapshot().to_bytes(), copy.deepcopy(self.extra))
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self, symbols: Iterable[str]) -> Iterator[None]:
+        """Undoes what the block does to these symbols and their baskets, if it does not end well."""
+        config, known = self.config, len(self.symbols)
+        members = {member for symbol in symbols for member in self._roster.basket_of(symbol)}
+        slots = [self.slots[member] for member in members if member in self.slots]
+        before, undo_extra = self._stages.copy_of(slots), self.extra.undoer() if self.extra else object
+        try:
+            yield
+        except BaseException:
+            undo_extra()
+            if self.config is not config:
+                self._build(config)
+            self._roster.remove(reversed(self.symbols[known:]))
+            for name, array in self._stages.arrays().items() if slots else ():
+                array[slots] = before[name]
+            raise
+
+    def _slot(self, symbol: str) -> int:
+        if symbol not in self.slots:
+            raise InputError(f"no tick of {symbol!r} has been seen; `symbols` lists those that have")
+        return self.slots[symbol]
 
     def _admit(self, symbol: str) -> int:
+        self._check_basket()
         if not (name := symbol_name(symbol)):
             raise InputError("the symbol is empty")
         self._roster.admit([name])
-        return self._roster.slots[name]
+        return self.slots[name]
 
-    def _arrays(self) -> dict[str, Array]:
-        return {
-            f"{stage_name}.{name}": array[: len(self.symbols)]
-            for stage_name, stage in self._stages.items()
-            for name, array in stage.arrays().items()
-        }
+    def _check_basket(self) -> None:
+        if self.config.basket == "all":
+            raise InputError(
+                'the basket "all" needs to know the symbols at the start; list them, or begin with `replay`'
+            )
 
 
 def _unpickled(state: bytes, extra: Extras) -> Engine:

@@ -1,6 +1,7 @@
 """A user's own river classifier as a further opinion."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from stream_connectors.errors import InputError
 from stream_engine.market.features import FEATURE_NAMES
+from stream_engine.records.steps import Piece
+
+Key = str | tuple[str, int | str]
 
 
 class Classifier(Protocol):
@@ -16,36 +20,71 @@ class Classifier(Protocol):
 
 
 class Extra:
-    """The first symbol trains the classifier given. Each other one trains a copy of it as it was given."""
+    """The first symbol trains the classifier given. Each other one trains a copy of it as it was given.
 
-    def __init__(self, given: Classifier | Mapping[str, Classifier], symbols: Sequence[str]) -> None:
-        self.by_symbol: dict[str, Classifier] = dict(given) if isinstance(given, Mapping) else {}
+    `by_symbol` has the first horizon's classifiers by symbol, and the others' by symbol and horizon.
+    """
+
+    first_weight, weight_variance = 0.0, 0.1
+
+    def __init__(self, given: Classifier | Mapping[Key, Classifier]) -> None:
+        self.by_symbol: dict[Key, Classifier] = dict(given) if isinstance(given, Mapping) else {}
         first = next(iter(given.values()), None) if isinstance(given, Mapping) else given
         if first is None or not (hasattr(first, "learn_one") and hasattr(first, "predict_proba_one")):
             raise InputError("extra must be a river classifier, with learn_one and predict_proba_one")
-        self.first, self._template = first, copy.deepcopy(first)
-        self._symbols = symbols
+        self._first = first
+        # Classifiers that come by symbol have learned already, and a new symbol must not inherit that.
+        self._template = first.clone() if self.by_symbol and hasattr(first, "clone") else copy.deepcopy(first)
 
-    def worker(self) -> tuple[Callable[..., None], None, None]:
-        return self._advance, None, None
-
-    def _advance(self, pinned: Any, *_: None) -> None:
-        steps = pinned.value
-        lessons = steps.rows[["slot", "outcome"]].tolist()
+    def advance(self, piece: Piece, symbols: Sequence[str], horizons: Sequence[int | str]) -> None:
+        count = int(piece.counts["steps"][0])
+        steps = piece.steps[["slot", "first_lesson", "end_lesson"]][:count].tolist()
         opinions = []
-        for (slot, outcome), now, past in zip(
-            lessons, steps.features.tolist(), steps.past_features.tolist(), strict=True
-        ):
-            classifier = self._classifier(slot)
-            if outcome:
-                classifier.learn_one(dict(zip(FEATURE_NAMES, past, strict=True)), outcome > 0)
-            chances = classifier.predict_proba_one(dict(zip(FEATURE_NAMES, now, strict=True)))
-            opinions.append(chances.get(True, 0.0) if chances else float("nan"))
-        steps.rows["p_extra"] = np.clip(opinions, 0, 1)
+        for (slot, first, end), inputs in zip(steps, piece.inputs[:count].tolist(), strict=True):
+            keys: list[Key] = [symbols[slot], *((symbols[slot], horizon) for horizon in horizons[1:])]
+            classifiers = list(map(self._classifier, keys))
+            for number in range(first, end):
+                lesson = piece.lessons[number]
+                if lesson["outcome"] and lesson["study"] >= 0 and lesson["lane"] < len(horizons):
+                    past = _named(piece.past_inputs[number].tolist())
+                    classifiers[lesson["lane"]].learn_one(past, bool(lesson["outcome"] > 0))
+            for classifier in classifiers:
+                chances = classifier.predict_proba_one(_named(inputs))
+                opinions.append(chances.get(True, 0.0) if chances else np.nan)
+        piece.opinions[:count, :, -1] = np.clip(opinions, 0, 1).reshape(count, len(horizons))
 
-    def _classifier(self, slot: int) -> Classifier:
-        symbol = self._symbols[slot]
-        if symbol not in self.by_symbol:
-            untaken = slot == 0 and all(other is not self.first for other in self.by_symbol.values())
-            self.by_symbol[symbol] = self.first if untaken else copy.deepcopy(self._template)
-        return self.by_symbol[symbol]
+    def undoer(self) -> Callable[[], None]:
+        """A function that takes the classifiers back to what they have learned by now."""
+        held = [self._first, *self.by_symbol.values()]
+        by_symbol, copies = dict(self.by_symbol), copy.deepcopy(held)
+
+        def undo() -> None:
+            self.by_symbol = by_symbol
+            for classifier, as_it_was in zip(held, copies, strict=True):
+                classifier.__dict__ = as_it_was.__dict__
+
+        return undo
+
+    def _classifier(self, key: Key) -> Classifier:
+        if key not in self.by_symbol:
+            self.by_symbol[key] = copy.deepcopy(self._template) if self.by_symbol else self._first
+        return self.by_symbol[key]
+
+
+class ExtraLink:
+    """Runs the classifiers among an engine's kernels."""
+
+    def __init__(
+        self, extra: Extra, symbols: Callable[[], Sequence[str]], horizons: Sequence[int | str]
+    ) -> None:
+        self._extra, self._symbols, self._horizons = extra, symbols, horizons
+
+    def job(self, pinned_piece: Any) -> Callable[[], None]:
+        return functools.partial(self._advance, pinned_piece.value)
+
+    def _advance(self, piece: Piece) -> None:
+        self._extra.advance(piece, self._symbols(), self._horizons)
+
+
+def _named(inputs: list[float]) -> dict[str, float]:
+    return dict(zip(FEATURE_NAMES, inputs, strict=True))

@@ -8,37 +8,46 @@ import math
 import os
 import struct
 import zlib
-from typing import Any, BinaryIO, NamedTuple
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
 from stream_connectors.errors import InputError
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 
-FORMAT = 1
+FORMAT = 2
 
 _MAGIC = b"stream-engine state\n"
 _WORD = struct.Struct("<I")
-_FREE_SETTINGS = ("cost_bps", "min_confidence", "max_symbols")  # nothing learned depends on them
+_Type = Annotated[str, Meta(pattern="^[<|][biuf][1248]$")]
 
 
 class DamagedState(InputError):
     """Stored state that is cut short or changed."""
 
 
-class _Header(msgspec.Struct):
-    format: int
+def unsound(fault: str) -> DamagedState:
+    return DamagedState(f"the state is damaged: {fault}; use an earlier copy")
+
+
+class _Version(msgspec.Struct):
+    format: Annotated[int, Meta(ge=1)]
+
+
+class _Header(_Version):
     config: dict[str, Any]
     symbols: list[str]
-    arrays: list[tuple[str, str, tuple[int, ...]]]
+    arrays: list[tuple[str, _Type, tuple[Annotated[int, Meta(ge=0)], ...]]]
 
 
 class Snapshot(NamedTuple):
     config: Config
     symbols: list[str]
     arrays: dict[str, Array]  # a row for each symbol
+    format: int = FORMAT
 
     def to_bytes(self) -> bytes:
         return b"".join(self._parts())
@@ -46,7 +55,9 @@ class Snapshot(NamedTuple):
     def _parts(self) -> list[Any]:
         arrays = {name: np.ascontiguousarray(array) for name, array in by_field(self.arrays).items()}
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-        header = msgspec.json.encode(_Header(FORMAT, msgspec.to_builtins(self.config), self.symbols, layout))
+        header = msgspec.json.encode(
+            _Header(self.format, msgspec.to_builtins(self.config), self.symbols, layout)
+        )
         parts: list[Any] = [_WORD.pack(len(header)), header, *arrays.values()]
         checksum = 0
         for part in parts:
@@ -60,34 +71,33 @@ class Snapshot(NamedTuple):
         stored = memoryview(data)[len(_MAGIC) :]
         checksum, body = stored[: _WORD.size], stored[_WORD.size :]
         if not body or checksum != _WORD.pack(zlib.crc32(body)):
-            raise DamagedState("the state is damaged: its checksum does not match; use an earlier copy")
+            raise unsound("its checksum does not match")
+        try:
+            return cls._parse(body)
+        except InputError:
+            raise
+        except (ValueError, TypeError, OverflowError, struct.error, msgspec.MsgspecError):
+            raise unsound("its header does not describe its contents") from None
+
+    @classmethod
+    def _parse(cls, body: memoryview) -> "Snapshot":
         offset = _WORD.size + _WORD.unpack_from(body)[0]
-        plain = msgspec.json.decode(body[_WORD.size : offset])
-        if plain["format"] > FORMAT:
+        if msgspec.json.decode(body[_WORD.size : offset], type=_Version).format > FORMAT:
             raise InputError("the state was saved by a later version of stream-engine; upgrade to open it")
-        header = msgspec.convert(plain, _Header)
+        header = msgspec.json.decode(body[_WORD.size : offset], type=_Header)
+        if len(set(header.symbols)) < len(header.symbols):
+            raise unsound("a symbol is listed twice")
         arrays = {}
         for name, dtype, shape in header.arrays:
             arrays[name] = np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
-        return cls(Config.build(header.config), header.symbols, arrays)
+        return cls(Config.build(header.config), header.symbols, arrays, header.format)
 
     def write(self, file: BinaryIO) -> None:
         """Returns once the disk has it."""
         file.writelines(self._parts())
         file.flush()
         os.fsync(file.fileno())
-
-    def check_fits(self, config: Config) -> None:
-        stored, given = _learned_settings(self.config), _learned_settings(config)
-        changes = [
-            f"{name} {stored[name]!r}, not {given[name]!r}" for name in stored if stored[name] != given[name]
-        ]
-        if changes:
-            raise InputError(
-                f"the stored state was learned with {' and '.join(changes)}; "
-                "go on with the stored settings, or start afresh with another --state"
-            )
 
 
 def by_field(arrays: dict[str, Array]) -> dict[str, Array]:
@@ -97,13 +107,3 @@ def by_field(arrays: dict[str, Array]) -> dict[str, Array]:
         fields = array.dtype.names
         views |= by_field({f"{name}.{field}": array[field] for field in fields}) if fields else {name: array}
     return views
-
-
-def _learned_settings(config: Config) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for name, value in (msgspec.to_builtins(config) | {"basket": config.baskets}).items():
-        if isinstance(value, dict):
-            settings |= {f"{name}.{inner}": item for inner, item in value.items()}
-        elif name not in _FREE_SETTINGS:
-            settings[name] = value
-    return settings

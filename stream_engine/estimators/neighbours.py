@@ -12,7 +12,7 @@ from stream_connectors.errors import InputError
 from stream_engine.compiled.kernel import Array, bind, kernel
 from stream_engine.config.neighbours import NeighbourConfig, Selector
 from stream_engine.estimators.inputs import Labels, window_of
-from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
+from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, hold, teach
 from stream_engine.models.neighbours.selectors import grade
 from stream_engine.records.stage import Slots
 
@@ -97,7 +97,7 @@ class WindowMatchClassifier(base.Classifier):
         """Makes a blank memory for windows of this many returns."""
         doublings = (2**power for power in range(width.bit_length()))
         lengths = (*doublings, max(width, 1)) if self.windows is None else self._config.windows
-        blank, self._settings = build_memory(self._config, lengths, horizon=1, basket_width=1)
+        blank, self._settings = build_memory(self._config, lengths, horizons=1, studies=1, basket_width=1)
         slots = Slots(blank)
         slots.reserve(1)
         self._width, self._memory = width, slots.state
@@ -115,7 +115,9 @@ def _kernels() -> tuple[Callable[..., float], Callable[..., None]]:
 @kernel
 def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -> float:
     window, status = memory.window[0], memory.status[0]
-    is_new = status.asked == status.last_stored  # else learning can reuse the search that predicting made
+    is_new = (
+        memory.asked[0].number == status.last_stored
+    )  # else learning can reuse the search that predicting made
     for j in range(len(window)):
         known = j < len(returns) and scale[0] > 0
         graded = grade(returns[-1 - j] / scale[0], settings.top_grades[1]) if known else 0
@@ -123,7 +125,7 @@ def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -
         window[j] = graded
     if is_new:
         ask(memory, 0, 0, settings)
-    return float(status.p_up)
+    return float(memory.p_up[0, 0])
 
 
 @kernel
@@ -135,4 +137,5 @@ def _learn(returns: Array, outcome: int, scale: Array, memory: Memory, settings:
         scale[1] = min(scale[1] + 1, _SCALE_MEMORY)
         scale[0] += (size - scale[0]) / scale[1]
     _predict(returns, scale, memory, settings)
-    teach(memory, 0, memory.status[0].asked, outcome, settings)
+    hold(memory, 0, 0, 0)
+    teach(memory, 0, 0, 0, outcome, 1.0)

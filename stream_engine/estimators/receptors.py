@@ -9,7 +9,7 @@ from stream_engine.compiled.kernel import Array, kernel
 from stream_engine.config.receptors import ReceptorConfig
 from stream_engine.estimators.inputs import Labels, window_of
 from stream_engine.models.receptors.alphabet import blank_alphabet, rules_of
-from stream_engine.models.receptors.histograms import Memory, blank_memory, store, vote
+from stream_engine.models.receptors.histograms import Memory, blank_memory, find_nearest, store, vote
 from stream_engine.models.receptors.segments import SEGMENTER, tolerance_for
 from stream_engine.models.receptors.windows import cut, scan
 
@@ -103,9 +103,10 @@ class ReceptorClassifier(base.Classifier):
 @kernel
 def _store(memory: Memory, place: int, histogram: Array, outcome: int) -> None:
     store(memory, place, histogram)
-    memory.outcomes[place] = outcome
+    memory.outcomes[0, place] = outcome
 
 
 @kernel
 def _vote(memory: Memory, histogram: Array, k: int, similarity: Array) -> float:
-    return vote(memory, histogram, k, 1.0, similarity)
+    find_nearest(memory, histogram, k, similarity)
+    return vote(memory.outcomes[0], similarity, 1.0)

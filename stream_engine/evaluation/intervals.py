@@ -31,13 +31,13 @@ class Average(NamedTuple):
         margin = self._student(Z_95) * self.error
         return [self.value - margin, min(self.value + margin, ceiling)]
 
-    def share_interval(self, horizon: int) -> Interval:
+    def share_interval(self, overlap: float) -> Interval:
         """95% for a proportion: Wilson's, on the number of independent trials that would give this error."""
         if not self._measurable():
             return None
         share, t = self.value, self._student(Z_95)
         variance = share * (1 - share)
-        trials = min(variance / self.error**2, self.size) if self.error else max(self.size / horizon, 1)
+        trials = min(variance / self.error**2, self.size) if self.error else max(self.size / overlap, 1)
         centre, margin = (
             share + t * t / (2 * trials),
             t * math.sqrt((variance + t * t / (4 * trials)) / trials),
@@ -48,11 +48,11 @@ class Average(NamedTuple):
             min(max((centre + margin) / scale, share), 1.0),
         ]
 
-    def is_surely_positive(self, horizon: int) -> bool:
+    def is_surely_positive(self, overlap: float) -> bool:
         """A test that may be repeated at every step: the normal-mixture boundary of a confidence sequence."""
         if not self._measurable():
             return False
-        age = max(self.size / horizon, self.blocks) / TIGHTEST_AT
+        age = max(self.size / overlap, self.blocks) / TIGHTEST_AT
         z = math.sqrt((1 + 1 / age) * math.log((1 + age) / (2 * FALSE_VERDICTS) ** 2))
         return self.value > self._student(z) * self.error
 

@@ -10,7 +10,7 @@ from stream_engine.compiled.kernel import Array, Record
 from stream_engine.config.engine import Config
 from stream_engine.evaluation import tallies as t
 from stream_engine.evaluation.intervals import Average, averages
-from stream_engine.records.steps import NO_SKILL
+from stream_engine.records.signals import NO_SKILL
 
 Card = dict[str, Any]
 
@@ -23,10 +23,11 @@ FEW_OUTCOMES = 100  # that do not overlap
 WIDEST_SPREAD_BPS = 500  # a wider bounce is more likely between instruments than between bid and ask
 
 
-def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config) -> Card:
-    record, horizon, cost = tallies.record, config.horizon, config.cost_bps
+def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config, label: int | str) -> Card:
+    record, cost = tallies.record, config.cost_bps
     blocks = np.ascontiguousarray(tallies.blocks.T)
     total = blocks.sum(axis=1).tolist()
+    overlap = total[t.SCORED] / total[t.SEPARATE] if total[t.SEPARATE] else 1.0
     guessed_spread = _spread_from_trades(record)
     gross_sums = blocks[t.MOVE_BPS] - blocks[t.SPREAD_BPS] - guessed_spread * blocks[t.UNQUOTED_TRIPS]
     lead_sums = blocks[t.GAIN] - blocks[t.BASE_RATE_GAIN]
@@ -36,12 +37,12 @@ def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config) -
     )
     net = gross._replace(value=gross.value - cost)
 
-    if not (skill.is_surely_positive(horizon) and lead.is_surely_positive(horizon)):
-        verdict, summary = NO_EDGE, _why_no_edge(skill, horizon)
+    if not (skill.is_surely_positive(overlap) and lead.is_surely_positive(overlap)):
+        verdict, summary = NO_EDGE, _why_no_edge(skill, overlap, label)
     else:
         verdict, summary = (
-            EDGE if net.is_surely_positive(horizon) else PREDICTABLE,
-            _earnings(net, cost, horizon),
+            EDGE if net.is_surely_positive(overlap) else PREDICTABLE,
+            _earnings(net, cost, overlap),
         )
 
     def mean(column: int, count: int) -> float | None:
@@ -54,16 +55,16 @@ def make_card(tallies: t.Tallies, shares: Mapping[str, float], config: Config) -
         "verdict": verdict,
         "summary": summary,
         "notes": _notes(verdict, total, quoted, guessed_spread, record["reason"] == NO_SKILL),
-        "horizon": horizon,
+        "horizon": label,
         "steps": int(total[t.STEPS]),
         "scored": int(total[t.SCORED]),
         "calls": int(total[t.CALLS]),
         "skill": _finite(skill.value),
         "skill_interval": skill.interval(ceiling=1.0),
         "hit_rate": _finite(hit_rate.value),
-        "hit_rate_interval": hit_rate.share_interval(horizon),
+        "hit_rate_interval": hit_rate.share_interval(overlap),
         "coverage": _finite(coverage.value),
-        "coverage_interval": coverage.share_interval(horizon),
+        "coverage_interval": coverage.share_interval(overlap),
         "calibration_error": _calibration_error(tallies.bins, total[t.SCORED]),
         "baselines": {
             "base_rate": {
@@ -112,21 +113,21 @@ def _spread_from_trades(record: Record) -> float:
     return 1e4 * min(roll, float(record["square_sum"] / record["size_sum"]))
 
 
-def _why_no_edge(skill: Average, horizon: int) -> str:
-    if skill.size < FEW_OUTCOMES * horizon:
-        return f"Too little data to show any skill: {skill.size:,.0f} outcomes at a horizon of {horizon}."
-    if skill.is_surely_positive(horizon):
+def _why_no_edge(skill: Average, overlap: float, label: int | str) -> str:
+    if skill.size < FEW_OUTCOMES * overlap:
+        return f"Too little data to show any skill: {skill.size:,.0f} outcomes at a horizon of {label}."
+    if skill.is_surely_positive(overlap):
         return "The forecasts beat a coin, but are not shown to beat the running share of rises."
     return "The forecasts are not shown to beat a coin by more than luck could."
 
 
-def _earnings(net: Average, cost: float, horizon: int) -> str:
+def _earnings(net: Average, cost: float, overlap: float) -> str:
     opening = "The forecasts beat a coin and the base rate"
     if not math.isfinite(net.value):
         hint = " A replay at a cost of 0 shows what calls would earn." if cost else ""
         return f"{opening}, but have led to no finished call at a cost of {cost:g} bps.{hint}"
     after = f"{_rounded(abs(net.value))} bps after the spread and a cost of {cost:g} bps"
-    if net.is_surely_positive(horizon):
+    if net.is_surely_positive(overlap):
         fees = "" if cost else " Real trades have fees: state yours with --cost-bps."
         return f"{opening}, and a call made {after}.{fees}"
     if net.value > 0:

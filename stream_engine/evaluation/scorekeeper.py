@@ -1,6 +1,6 @@
 """The last stage: scores each signal when its outcome is known, in state that never grows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from stream_engine.evaluation.tallies import (
     BROKEN_TRIPS,
     CALLS,
     COLUMNS,
+    FEWEST_STEPS,
     FORECASTS,
     GAIN,
     HITS,
@@ -25,6 +26,7 @@ from stream_engine.evaluation.tallies import (
     REVERSAL_GAIN,
     SCORED,
     SCORED_CALLS,
+    SEPARATE,
     SPREAD_BPS,
     STEPS,
     TRIPS,
@@ -33,63 +35,85 @@ from stream_engine.evaluation.tallies import (
     Tallies,
     blank_tallies,
 )
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import LEVEL, Steps
-
-Shares = Callable[[int], Mapping[str, float]]
+from stream_engine.market.queue import WIDEST_JUMP
+from stream_engine.records.lanes import Lanes
+from stream_engine.records.stage import ANY_NUMBER, SIGN, Limits, Stage
+from stream_engine.records.steps import LEVEL, Piece, lessons_of, step_count
 
 PRIOR_HORIZONS = 16  # the baselines start as if they had seen this many separate, evenly split outcomes
-WIDEST_JUMP = 1.25  # a jump by more than this factor is a split or a bad print; a smaller one is money
 
 
 class Scorekeeper(Stage[Tallies]):
     def __init__(self, config: Config) -> None:
-        super().__init__(_advance, blank_tallies(config.horizon), config.horizon)
+        lanes = Lanes(config)
+        super().__init__(_advance, blank_tallies(lanes), lanes.table)
         self._config = config
 
-    def scorecard(self, symbols: Sequence[str], shares: Shares) -> dict[str, Card]:
-        return {symbol: self.card(slot, shares) for slot, symbol in enumerate(symbols)}
+    def card(self, slot: int, horizon: int, shares: Mapping[str, float]) -> Card:
+        """One symbol's verdict and figures at one horizon, as plain values."""
+        return make_card(self.tallies(slot, horizon), shares, self._config, self._config.horizons[horizon])
 
-    def card(self, slot: int, shares: Shares) -> Card:
-        """One symbol's verdict and figures, as plain values."""
-        return make_card(self.tallies(slot), shares(slot), self._config)
-
-    def tallies(self, slot: int) -> Tallies:
+    def tallies(self, slot: int, horizon: int = 0) -> Tallies:
         """One symbol's state, not copied, without the blocks that are still unused."""
         record, pending, blocks, bins = (part[slot] for part in self.state)
-        return Tallies(record, pending, blocks[: record["block"] + 1], bins)
+        return Tallies(
+            record[horizon], pending, blocks[horizon, : record[horizon]["block"] + 1], bins[horizon]
+        )
+
+    def limits(self) -> Limits:
+        signs = ["record.direction", "pending.last_change", "pending.direction", "pending.entered"]
+        return dict.fromkeys(signs, SIGN) | {
+            "record.block": (0, BLOCKS - 1),
+            "record.block_start": ANY_NUMBER,
+        }
 
 
 @kernel
-def _advance(steps: Steps, state: Tallies, horizon: int) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
-        record, ring = state.record[step.slot], state.pending[step.slot]
-        _make_room(record, state.blocks[step.slot])
-        block = state.blocks[step.slot, record.block]
-        block[STEPS] += 1
-        block[CALLS] += step.direction != 0
+def _advance(piece: Piece, state: Tallies, lanes: Array) -> None:
+    horizons = piece.signals.shape[1]
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
+        slot, half_spread = step.slot, _half_spread_bps(step)
+        for horizon in range(horizons):
+            record = state.record[slot, horizon]
+            _make_room(record, state.blocks[slot, horizon], lanes[horizon], step.ts)
+            block = state.blocks[slot, horizon, record.block]
+            block[STEPS] += 1
+            block[CALLS] += piece.signals[i, horizon].direction != 0
 
-        entered = ring[record.newest].direction
-        record.newest = record.newest + 1 if record.newest + 1 < horizon else 0
-        oldest = ring[record.newest]
-        half_spread = _half_spread_bps(step)
-        if oldest.price:
-            outcome = _change(oldest.price, step.price)
-            if outcome:
-                _score(record, block, state.bins[step.slot], oldest, outcome)
-            if oldest.entered:
-                _leave(block, oldest, step, half_spread)
-        _watch_price(record, step)
-        _remember(oldest, record, step, horizon)
-        oldest.entered, oldest.half_spread_bps = entered, half_spread
+        for lesson in lessons_of(piece, step):
+            if lesson.lane < horizons:
+                record, past = state.record[slot, lesson.lane], state.pending[slot, lesson.place]
+                block = state.blocks[slot, lesson.lane, record.block]
+                if lesson.change:
+                    _score(record, block, state.bins[slot, lesson.lane], past, lesson.change)
+                    block[SEPARATE] += 1 / lesson.overlap
+                if past.entered:
+                    _leave(block, past, step, lesson.teaches, half_spread)
+
+        for horizon in range(horizons):
+            record, signal, ticket = (
+                state.record[slot, horizon],
+                piece.signals[i, horizon],
+                piece.tickets[i, horizon],
+            )
+            _watch_price(record, step)
+            if ticket.place >= 0:
+                pending = state.pending[slot, ticket.place]
+                _remember(pending, record, signal, ticket.span)
+                pending.entered, pending.half_spread_bps = record.direction, half_spread
+            record.direction, record.reason = signal.direction, signal.reason
 
 
 @inline
-def _make_room(record: Record, blocks: Array) -> None:
+def _make_room(record: Record, blocks: Array, lane: Record, ts: int) -> None:
     """Moves on from a full block. When all are full, neighbours merge and blocks double in length."""
-    if blocks[record.block, STEPS] >= record.block_steps:
+    shortest = 2.0 * lane.length * record.block_steps / FEWEST_STEPS if lane.on_clock else 0.0
+    if not blocks[record.block, STEPS]:
+        record.block_start = ts
+    elif blocks[record.block, STEPS] >= record.block_steps and abs(ts - record.block_start) >= shortest:
         record.block += 1
+        record.block_start = ts
         if record.block == BLOCKS:
             for k in range(BLOCKS):
                 for column in range(COLUMNS):
@@ -139,10 +163,10 @@ def _score(record: Record, block: Array, bins: Array, past: Record, outcome: flo
 
 
 @inline
-def _leave(block: Array, entry: Record, step: Record, half_spread: float) -> None:
+def _leave(block: Array, entry: Record, step: Record, unbroken: bool, half_spread: float) -> None:
     """Ends a round trip that began at `entry`, one step after its call."""
     growth = step.price / entry.price
-    if not step.teaches and not 1 / WIDEST_JUMP < growth < WIDEST_JUMP:
+    if not unbroken and not 1 / WIDEST_JUMP < growth < WIDEST_JUMP:
         block[BROKEN_TRIPS] += 1
         return
     block[TRIPS] += 1
@@ -164,7 +188,7 @@ def _watch_price(record: Record, step: Record) -> None:
     if record.price:
         change = _change(record.price, step.price)
         record.last_change = change if change else record.last_change
-    record.price, record.reason = step.price, step.reason
+    record.price = step.price
     if not np.isnan(step.bid):
         record.quoted_steps += 1
     elif step.move:
@@ -176,9 +200,9 @@ def _watch_price(record: Record, step: Record) -> None:
 
 
 @inline
-def _remember(place: Record, record: Record, step: Record, horizon: int) -> None:
-    share = 1 / (record.scored + PRIOR_HORIZONS * horizon)
-    place.price, place.p_up, place.direction = step.price, step.p_up, step.direction
+def _remember(place: Record, record: Record, signal: Record, span: float) -> None:
+    share = 1 / (record.scored + PRIOR_HORIZONS * span)
+    place.price, place.p_up, place.direction = signal.price, signal.p_up, signal.direction
     place.base_rate_lean = record.outcome_sum * share
     place.momentum_lean = record.momentum_sum * share
     place.last_change = record.last_change

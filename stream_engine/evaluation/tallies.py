@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array
+from stream_engine.records.lanes import Lanes
+from stream_engine.records.stage import ByLane, ByPlace
 
 BLOCKS = 128
+FEWEST_STEPS = 16  # in a block
 BINS = 200  # of p_up; narrow, because most markets keep it within a few hundredths of a half
 
 # Columns of a block: sums over a run of consecutive steps. A gain is 1 - (p_up - outcome)² / 0.25.
-COLUMNS = 16
+COLUMNS = 17
 (
     STEPS,
     CALLS,
@@ -28,6 +30,7 @@ COLUMNS = 16
     SPREAD_BPS,
     UNQUOTED_TRIPS,  # a half for each entry or exit without a quote
     BROKEN_TRIPS,
+    SEPARATE,  # the scored outcomes, each counted as the share of a horizon that it stands for
 ) = range(COLUMNS)
 
 # Columns of a bin.
@@ -37,7 +40,8 @@ RECORD = np.dtype(
     [
         ("block", "i8"),  # the one being filled
         ("block_steps", "i8"),
-        ("newest", "i8"),  # place in the ring
+        ("block_start", "i8"),
+        ("direction", "i8"),  # of the last step
         ("price", "f8"),
         ("reason", "i8"),
         ("quoted_steps", "i8"),
@@ -73,13 +77,18 @@ PENDING = np.dtype(
 
 
 class Tallies(NamedTuple):
-    record: Array  # RECORD
-    pending: Array  # ring of the last `horizon` steps
-    blocks: Array  # BLOCKS × COLUMNS, the whole history in order
-    bins: Array  # BINS × 3
+    record: ByLane  # RECORD
+    pending: ByPlace
+    blocks: ByLane  # BLOCKS × COLUMNS, the whole history in order
+    bins: ByLane  # BINS × 3
 
 
-def blank_tallies(horizon: int) -> Tallies:
-    record = np.zeros((), RECORD)
-    record["block_steps"] = max(2 * horizon, 16)  # so that only neighbouring blocks share an outcome
-    return Tallies(record, np.zeros(horizon, PENDING), np.zeros((BLOCKS, COLUMNS)), np.zeros((BINS, 3)))
+def blank_tallies(lanes: Lanes) -> Tallies:
+    count = len(lanes.horizons)
+    record = np.zeros(count, RECORD)
+    # Only neighbouring blocks may share an outcome.
+    record["block_steps"] = [
+        max(0 if each.on_clock else 2 * each.length, FEWEST_STEPS) for each in lanes.horizons
+    ]
+    pending = np.zeros(lanes.horizon_places, PENDING)
+    return Tallies(record, pending, np.zeros((count, BLOCKS, COLUMNS)), np.zeros((count, BINS, 3)))

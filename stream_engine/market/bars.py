@@ -4,25 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_connectors.ticks import CLOSE_BAR, blank_ticks
-from stream_engine.compiled.kernel import Array, Record, bind, inline, kernel
+from stream_connectors.ticks import CLOSE_BAR, STALE
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config.engine import Config
-from stream_engine.market.book import BOOK, RECENT_IDS, amount, is_repeat, queue_imbalance, track
-from stream_engine.records.stage import Slots
-from stream_engine.records.steps import blank_steps
-
-NOBODY = -1
+from stream_engine.market.book import BOOK, amount, is_late, queue_imbalance, show_prices, track
+from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
+from stream_engine.records.steps import NOBODY, Piece
 
 BAR = np.dtype(
     [
         ("seq", "i8"),  # of the last one closed
         ("ticks", "i8"),  # 0 while none is open
         ("end", "i8"),  # of the open bar, or else of the last one closed
+        ("end_before_leap", "i8"),  # of the last one closed when the symbol's time last leapt
+        ("ts", "i8"),  # of the latest tick
+        ("era", "i8"),
         ("volume", "f8"),
         ("trade_price", "f8"),
         ("net_buys", "i8"),
         ("members", "i8"),
-        ("duplicates", "i8"),
+        ("stale", "?"),
     ],
     align=True,
 )
@@ -31,109 +32,108 @@ BAR = np.dtype(
 class BarState(NamedTuple):
     book: Array
     bar: Array
-    recent_ids: Array
-    basket: Array  # the members' slots, this symbol's first
+    basket: Array  # the members' slots, this symbol's first; the roster fills it in
     # Members' prices as of this symbol's latest tick, and as of its last step. Read any later, at a
     # bar's end, they would foretell the move of a symbol that has merely not ticked yet.
-    basket_now: Array
-    basket_before: Array
+    basket_now: OfBasket
+    basket_before: OfBasket
 
 
-class Bars(Slots[BarState]):
+class Bars(Stage[BarState]):
     def __init__(self, config: Config) -> None:
         width = config.basket_width
-        super().__init__(
-            BarState(
-                np.zeros((), BOOK),
-                np.zeros((), BAR),
-                np.zeros(RECENT_IDS, np.int64),
-                np.full(width, NOBODY),
-                np.zeros(width),
-                np.zeros(width),
-            )
+        blank = BarState(
+            np.zeros((), BOOK), np.zeros((), BAR), np.full(width, NOBODY), np.zeros(width), np.zeros(width)
         )
-        self._size = (config.bar_ticks, config.bar_ns)
-        rows, returns, *_ = blank_steps(1)
-        examples = (blank_ticks(1), np.zeros(1, np.int64), rows, returns, self.pinned_state, self._size)
-        self._make_steps = bind(_make_steps, *examples)
-
-    def make_steps(self, ticks: Array, slots: Array, rows: Array, returns: Array) -> int:
-        """Fills `rows` and `returns` from the top, and says with how many steps."""
-        return self._make_steps(ticks, slots, rows, returns, self.pinned_state, self._size)
-
-    def set_basket(self, members: list[int]) -> None:
-        """`members` are slots, the first of which gets the basket; NOBODY for one that is yet to tick."""
-        self.state.basket[members[0], : len(members)] = members
-        self.state.bar["members"][members[0]] = len(members)
+        super().__init__(_advance, blank, (config.bar_ticks, config.bar_ns))
 
     def open_ends(self) -> dict[int, int]:
         """When each slot's open time bar ends."""
-        slots = np.flatnonzero(self.state.bar["ticks"] * bool(self._size[1]))
+        slots = np.flatnonzero(self.state.bar["ticks"] * bool(self.settings[1]))
         return dict(zip(slots.tolist(), self.state.bar["end"][slots].tolist(), strict=True))
+
+    def limits(self) -> Limits:
+        free = ["basket", "book.price_ts", "book.quote_ts"]
+        free += [f"bar.{name}" for name in ("end", "end_before_leap", "ts", "net_buys")]
+        return dict.fromkeys(free, ANY_NUMBER)
 
 
 @kernel
-def _make_steps(
-    ticks: Array, slots: Array, rows: Array, returns: Array, state: BarState, size: tuple[int, int]
-) -> int:
+def _advance(piece: Piece, state: BarState, size: tuple[int, int]) -> None:
     bar_ticks, bar_ns = size
-    made = 0
-    for i in range(len(ticks)):
-        tick = ticks[i]
-        slot = slots[tick.symbol]
-        if slot == NOBODY:
+    piece.counts[0].steps = 0
+    for i in range(piece.counts[0].ticks):
+        tick, entry = piece.ticks[i], piece.tape[i]
+        slot, bar = entry.slot, state.bar[entry.slot]
+        if bar_ns and (entry.taken or tick.kind == CLOSE_BAR):  # a basket's members close together
+            for member in state.basket[slot]:
+                if member != NOBODY and state.bar[member].ticks and state.bar[member].end <= entry.ts:
+                    _close(piece, state, member, i, i)
+        if not entry.taken:
             continue
-        bar = state.bar[slot]
-        if is_repeat(state.book[slot], state.recent_ids[slot], tick):
-            bar.duplicates += 1
-            continue
-        if bar_ns:  # a basket's members close together
-            for j in range(bar.members):
-                member = state.basket[slot, j]
-                if member != NOBODY and state.bar[member].ticks and state.bar[member].end <= tick.ts:
-                    _close(state, member, rows[made], returns[made])
-                    made += 1
-        if tick.kind == CLOSE_BAR:
-            continue
-        _add(state, slot, tick, bar_ns)
-        if bar.ticks == bar_ticks:
-            _close(state, slot, rows[made], returns[made])
-            made += 1
-    return made
+        _mind_leaps(bar, state.book[slot], entry, bar_ns)
+        entry.late = is_late(state.book[slot], tick)
+        if entry.priced:
+            _add(state, slot, tick, entry, bar_ns)
+        show_prices(state.book[slot], entry)
+        if bar_ticks and bar.ticks >= bar_ticks:
+            _close(piece, state, slot, i, i + 1)
 
 
 @inline
-def _add(state: BarState, slot: int, tick: Record, bar_ns: int) -> None:
+def _mind_leaps(bar: Record, book: Record, entry: Record, bar_ns: int) -> None:
+    """Takes back the dates that a tick too far ahead has left on the bar and the book."""
+    if entry.rewinds:
+        book.price_ts, book.quote_ts = min(book.price_ts, entry.ts), min(book.quote_ts, entry.ts)
+        bar.end = bar.end_before_leap
+        if bar_ns and bar.ticks:
+            _open(bar, entry.ts, bar_ns)
+    if entry.leaps:
+        bar.end_before_leap = bar.end - bar_ns if bar.ticks else bar.end
+
+
+@inline
+def _open(bar: Record, ts: int, bar_ns: int) -> None:
+    """A tick too late for its own bar opens the next."""
+    own_end = (ts // bar_ns + 1) * bar_ns
+    bar.end = max(own_end, bar.end + bar_ns) if bar.seq else own_end
+
+
+@inline
+def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -> None:
     bar = state.bar[slot]
     if not bar_ns:
-        bar.end = tick.ts
-    elif not bar.ticks:  # a tick too late for its own bar opens the next
-        own_end = (tick.ts // bar_ns + 1) * bar_ns
-        bar.end = max(own_end, bar.end + bar_ns) if bar.seq else own_end
+        bar.end = entry.ts
+    elif not bar.ticks:
+        _open(bar, entry.ts, bar_ns)
     bar.ticks += 1
+    bar.ts, bar.era, bar.stale = entry.ts, entry.era, tick.kind == STALE
     if tick.price > 0:
         bar.trade_price = tick.price
         bar.volume += amount(tick.size)
         bar.net_buys += tick.side
-    track(state.book[slot], tick)
+    if not entry.late:
+        track(state.book[slot], tick)
     for j in range(1, bar.members):
-        if state.basket[slot, j] != NOBODY:
-            state.basket_now[slot, j] = state.book[state.basket[slot, j]].price
+        member = state.basket[slot, j]
+        if member != NOBODY and state.bar[member].ts <= entry.ts:  # a later price would be look-ahead
+            state.basket_now[slot, j] = state.book[member].price
 
 
 @inline
-def _close(state: BarState, slot: int, step: Record, returns: Array) -> None:
-    bar, book = state.bar[slot], state.book[slot]
+def _close(piece: Piece, state: BarState, slot: int, closer: int, tape_end: int) -> None:
+    counts, bar, book = piece.counts[0], state.bar[slot], state.book[slot]
+    step, returns = piece.steps[counts.steps], piece.returns[counts.steps]
+    counts.steps += 1
     bar.seq += 1
-    step.slot, step.seq, step.ts, step.members = slot, bar.seq, bar.end, bar.members
-    step.price = book.price
-    step.bid = book.bid if book.price_is_mid else np.nan
-    step.ask = book.ask if book.price_is_mid else np.nan
+    step.slot, step.seq, step.ts, step.era, step.members = slot, bar.seq, bar.end, bar.era, bar.members
+    step.tick, step.tape_end = closer, tape_end
+    step.stale = bar.stale or piece.ticks[closer].kind == STALE
+    show_prices(book, step)
     step.imbalance = queue_imbalance(book)
     step.volume = bar.volume
     step.trade_price = bar.trade_price if bar.trade_price > 0 else np.nan
     step.side = (bar.net_buys > 0) - (bar.net_buys < 0)
-    step.head_start, step.p_extra = 0.0, np.nan  # their stages are not always there
     bar.ticks, bar.volume, bar.trade_price, bar.net_buys = 0, 0.0, 0.0, 0
 
     now, before = state.basket_now[slot], state.basket_before[slot]

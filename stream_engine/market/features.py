@@ -7,7 +7,7 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import balance, follow, settling_rate, sign
 from stream_engine.records.stage import Stage
-from stream_engine.records.steps import FEATURE_COUNT, LEVEL, Steps
+from stream_engine.records.steps import LEVEL, Piece, step_count
 
 FEATURE_NAMES = (
     *("return", "previous_return", "trend_4", "trend_2", "trend_16", "trend_128"),
@@ -16,6 +16,7 @@ FEATURE_NAMES = (
     *("flow", "imbalance", "imbalance_change", "last_move_by_spread", "trend_by_spread", "spread_change"),
     "constant",
 )
+FEATURE_COUNT = len(FEATURE_NAMES)
 (
     RETURN, PREVIOUS_RETURN, TREND_4, TREND_2, TREND_16, TREND_128,
     CLOCK_TREND_FAST, CLOCK_TREND_SLOW, VOLUME_TREND, SIGNED_VOLUME, BASKET_RETURN,
@@ -55,11 +56,11 @@ class Features(Stage[FeatureState]):
 
 
 @kernel
-def _advance(steps: Steps, state: FeatureState, _: None) -> None:
-    for i in range(len(steps.rows)):
-        step, features = steps.rows[i], steps.features[i]
+def _advance(piece: Piece, state: FeatureState, _: None) -> None:
+    for i in range(step_count(piece)):
+        step, features = piece.steps[i], piece.inputs[i]
         window = state.window[step.slot]
-        _returns(window, step, steps.returns[i], features)
+        _returns(window, step, piece.returns[i], features)
         _trends(window, step, features)
         _ranges(window, step, features)
         _last_move(window, step, features)

@@ -10,8 +10,8 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import clip, follow, settling_rate
 from stream_engine.config.engine import Config
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import LEVEL, Steps
+from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
+from stream_engine.records.steps import LEVEL, Piece, step_count
 
 MEMORY = 256.0  # steps over which sizes of moves are averaged
 SPACING_MEMORY = 1024.0
@@ -24,6 +24,7 @@ PATH = np.dtype(
         ("price", "f8"),
         ("price_before_jump", "f8"),  # 0 unless the last step jumped
         ("clock", "i8"),
+        ("era", "i8"),
         ("unbroken_since", "i8"),
         ("spacing", "f8"),
         ("spacings", "i8"),
@@ -38,7 +39,7 @@ PATH = np.dtype(
 
 class MoveState(NamedTuple):
     path: Array
-    basket_variance: Array
+    basket_variance: OfBasket
 
 
 class Moves(Stage[MoveState]):
@@ -46,20 +47,24 @@ class Moves(Stage[MoveState]):
         blank = MoveState(np.zeros((), PATH), np.zeros(config.basket_width))
         super().__init__(_advance, blank, None)
 
+    def limits(self) -> Limits:
+        return {"path.clock": ANY_NUMBER}
+
 
 @kernel
-def _advance(steps: Steps, state: MoveState, _: None) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
+def _advance(piece: Piece, state: MoveState, _: None) -> None:
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
         path = state.path[step.slot]
         if step.seq == 1:
             path.price, path.clock, path.unbroken_since = step.price, step.ts, 1
-        paused = _has_paused(path, step)
+        paused = _has_paused(path, step) or step.era != path.era
+        path.era, step.spacing = step.era, path.spacing
         step.move = _guarded_move(path, step, paused)
         step.usual_move, step.volatility = path.usual_move, _volatility(path, step)
         step.unbroken = step.seq - path.unbroken_since
 
-        returns = steps.returns[i]
+        returns = piece.returns[i]
         returns[0] = clip(step.move / step.volatility, LARGEST_RETURN) if step.move else 0.0
         for j in range(1, step.members):
             returns[j] = _scaled(state.basket_variance[step.slot], j, 0.0 if paused else returns[j], step.seq)

@@ -1,6 +1,6 @@
 """Writes signals to a .csv, .jsonl or .parquet file as they come. Floats read back exactly."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -12,33 +12,34 @@ import pyarrow as pa
 from stream_connectors.errors import InputError
 from stream_connectors.files.outputs import iso_times, replacing
 from stream_connectors.files.spreadsheets import escape_cell
-from stream_engine.records.signals import COLUMNS, SignalBatch
-from stream_engine.records.steps import OPINIONS, STEP
+from stream_engine.records.signals import COLUMNS, OPINIONS, SIGNAL, TIMES, SignalBatch
 
 Write = Callable[[SignalBatch], object]
+Horizons = Sequence[int | str]
 
 ROW_GROUP = 65_536  # the fewest rows in one, but for the last
 
 
 @contextmanager
-def signal_file(path: Path) -> Iterator[Write]:
+def signal_file(path: Path, horizons: Horizons) -> Iterator[Write]:
     """A function that takes batches of any size. A file that exists is replaced only if all goes well."""
     open_format = _FORMATS.get(path.suffix.lower())
     if open_format is None:
         raise InputError(
             f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
         )
-    with replacing(path) as file, open_format(file) as write:
+    with replacing(path) as file, open_format(file, horizons) as write:
         yield write
 
 
 @contextmanager
-def _csv(file: BinaryIO) -> Iterator[Write]:
+def _csv(file: BinaryIO, _: Horizons) -> Iterator[Write]:
     from pyarrow import csv
 
     def write(signals: SignalBatch) -> None:
         table = signals._replace(symbols=list(map(escape_cell, signals.symbols))).table()
-        table = table.set_column(table.column_names.index("ts"), "ts", iso_times(signals.rows["ts"]))
+        for name in TIMES:
+            table = table.set_column(COLUMNS.index(name), name, iso_times(signals.rows[name]))
         csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
     file.write(",".join(COLUMNS).encode() + b"\n")
@@ -46,17 +47,17 @@ def _csv(file: BinaryIO) -> Iterator[Write]:
 
 
 @contextmanager
-def _json_lines(file: BinaryIO) -> Iterator[Write]:
+def _json_lines(file: BinaryIO, _: Horizons) -> Iterator[Write]:
     encoder = msgspec.json.Encoder()
     yield lambda signals: file.write(encoder.encode_lines(signals.signals()))
 
 
 @contextmanager
-def _parquet(file: BinaryIO) -> Iterator[Write]:
+def _parquet(file: BinaryIO, horizons: Horizons) -> Iterator[Write]:
     from pyarrow import parquet
 
-    columns = SignalBatch([], 1, np.zeros(0, STEP)).table(coded=True).schema
-    schema = pa.schema(column.with_nullable(column.name.removeprefix("p_") in OPINIONS) for column in columns)
+    columns = SignalBatch([], horizons, np.zeros(0, SIGNAL)).table(coded=True).schema
+    schema = pa.schema(column.with_nullable(column.name in OPINIONS) for column in columns)
     waiting: list[pa.Table] = []
     waiting_rows = 0
 
@@ -82,7 +83,7 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
         write_batch_size=ROW_GROUP,
         # Forecasts neither repeat nor compress, and trying takes four times as long.
         use_dictionary=["symbol", "horizon", "direction", "reason"],
-        compression=dict.fromkeys(["seq", "ts", "price"], "snappy"),
+        compression=dict.fromkeys(["seq", *TIMES, "price"], "snappy"),
         write_statistics=["seq", "ts"],
     ) as writer:
         yield write

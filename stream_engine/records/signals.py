@@ -4,113 +4,130 @@ import functools
 import struct
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
-
-from stream_engine.compiled.kernel import Array
-from stream_engine.records.steps import REASONS, STEP
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Reason = Literal["call", "warming_up", "no_skill", "low_confidence", "below_cost"]
+Reason = Literal["call", "warming_up", "no_skill", "low_confidence", "below_cost", "stale"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+CALL, WARMING_UP, NO_SKILL, LOW_CONFIDENCE, BELOW_COST, STALE = range(len(REASONS))
+
+Time = Annotated[str, "<i8"]  # held as nanoseconds since the epoch
+Number = Annotated[float, "<f8"]
+Opinion = Annotated[float | None, "<f8"]  # held as NaN where the model abstains
 
 
 class Signal(msgspec.Struct, frozen=True, gc=False):
-    """A forecast of a symbol's tracked price `horizon` steps after step `seq`."""
+    """A forecast of a symbol's tracked price, one `horizon` after step `seq`."""
 
-    symbol: str
-    seq: int
-    ts: str
-    price: float
-    horizon: int
-    p_up: float
-    p_move: float
-    expected_bps: float
-    direction: Literal[-1, 0, 1]
-    reason: Reason
-    p_receptors: float | None
-    p_network: float | None
-    p_neighbours: float | None
-
-
-COLUMNS = list(Signal.__struct_fields__)
-
-_OPINIONS = ["p_receptors", "p_network", "p_neighbours"]
-_PUBLISHED = [
-    "slot",
-    "seq",
-    "ts",
-    "price",
-    *_OPINIONS,
-    "p_up",
-    "p_move",
-    "expected_bps",
-    "direction",
-    "reason",
-]
+    # Each annotation also says how a record holds the field. Text is held as its place in a list.
+    symbol: Annotated[str, "<i4"]
+    seq: Annotated[int, "<i8"]
+    ts: Time
+    price: Number
+    horizon: Annotated[int | str, "<i2"]
+    p_up: Number
+    p_move: Number
+    expected_bps: Number
+    direction: Annotated[Literal[-1, 0, 1], "i1"]
+    reason: Annotated[Reason, "i1"]
+    p_receptors: Opinion
+    p_network: Opinion
+    p_neighbours: Opinion
+    expires: Time
 
 
-def _reader() -> struct.Struct:
-    """Reads those fields of a step's bytes, and skips the rest, sooner than NumPy would."""
-    fields: Any = STEP.fields
-    form, place = "=", 0
-    for name in _PUBLISHED:
-        kind, offset = STEP[name], fields[name][1]
-        form += f"{offset - place}x{kind.char.replace('l', 'q')}"
-        place = offset + kind.itemsize
-    return struct.Struct(f"{form}{STEP.itemsize - place}x")
+_FIELDS: dict[str, Any] = Signal.__annotations__
+COLUMNS = list(_FIELDS)
+TIMES = [name for name, kind in _FIELDS.items() if kind is Time]
+OPINIONS = [name for name, kind in _FIELDS.items() if kind is Opinion]
 
+# The journal stores these records, so a change to them needs a new format and a migration.
+SIGNAL = np.dtype(
+    [("slot" if name == "symbol" else name, get_args(kind)[1]) for name, kind in _FIELDS.items()]
+)
+RECORD = struct.Struct("<" + "".join(SIGNAL[index].char.replace("l", "q") for index in range(len(COLUMNS))))
 
-PUBLISHED = _reader()
+_MANY = 128  # from here on it pays to make signals a column at a time
 
 
 class SignalBatch(NamedTuple):
-    """Signals in step order."""
+    """Signals in step order, and each step's in the order of the horizons."""
 
-    symbols: Sequence[str]  # by slot; the engine only ever appends to it
-    horizon: int
-    rows: Array  # STEP
+    symbols: Sequence[str]  # by slot
+    horizons: Sequence[int | str]
+    rows: NDArray[Any]  # SIGNAL
 
     def signals(self) -> list[Signal]:
-        published = PUBLISHED.iter_unpack(self.rows.tobytes())
-        return [make_signal(self.symbols, self.horizon, fields) for fields in published]
+        if len(self.rows) < _MANY:
+            records = RECORD.iter_unpack(self.rows.tobytes())
+            return [make_signal(self.symbols, self.horizons, record) for record in records]
+        return list(map(Signal, *map(self._column, COLUMNS)))
 
     def table(self, coded: bool = False) -> "pa.Table":
-        """With `coded`, the two columns of text are dictionary arrays."""
+        """With `coded`, the columns of text are dictionary arrays."""
         import pyarrow as pa
 
         from stream_connectors.files.arrays import text_array, to_arrow
 
-        fields = {name: np.ascontiguousarray(self.rows[name]) for name in _PUBLISHED}
-        columns = {name: to_arrow(fields[name]) for name in _PUBLISHED}
-        columns |= {name: to_arrow(fields[name], ~np.isnan(fields[name])) for name in _OPINIONS}
         spell = pa.DictionaryArray.from_arrays if coded else lambda codes, words: words.take(codes)
-        columns["symbol"] = spell(columns["slot"], text_array(self.symbols))
-        columns["ts"] = columns["ts"].view(pa.timestamp("ns", "UTC"))
-        columns["horizon"] = to_arrow(np.full(len(self.rows), self.horizon))
-        columns["reason"] = spell(columns["reason"], text_array(REASONS))
-        return pa.Table.from_arrays([columns[name] for name in COLUMNS], COLUMNS)
+        columns = []
+        for name in COLUMNS:
+            held, words = self._held(name)
+            if words is None:
+                column = to_arrow(held, ~np.isnan(held) if name in OPINIONS else None)
+            elif words and isinstance(words[0], int):
+                column = to_arrow(np.array(words)[held])
+            else:
+                column = spell(to_arrow(held), text_array(words))
+            columns.append(column.view(pa.timestamp("ns", "UTC")) if name in TIMES else column)
+        return pa.Table.from_arrays(columns, COLUMNS)
+
+    def _held(self, name: str) -> tuple[NDArray[Any], Sequence[Any] | None]:
+        """A column as it is held, and the list that it points into, if it does."""
+        words: dict[str, Sequence[Any]] = {
+            "symbol": self.symbols,
+            "horizon": self.horizons,
+            "reason": REASONS,
+        }
+        return np.ascontiguousarray(self.rows["slot" if name == "symbol" else name]), words.get(name)
+
+    def _column(self, name: str) -> Any:
+        from stream_connectors.files.outputs import iso_times
+
+        held, words = self._held(name)
+        if name in TIMES:
+            return iso_times(held).to_pylist()
+        if name in OPINIONS:
+            return np.where(np.isnan(held), None, held).tolist()  # type: ignore[call-overload]
+        return held.tolist() if words is None else map(words.__getitem__, held.tolist())
 
 
-def make_signal(symbols: Sequence[str], horizon: int, published: tuple[Any, ...]) -> Signal:
-    slot, seq, ts, price, receptors, network, neighbours, p_up, p_move, bps, direction, reason = published
+def make_signal(symbols: Sequence[str], horizons: Sequence[int | str], record: tuple[Any, ...]) -> Signal:
+    """One signal from the values of its record. It is spelt out, as every `update` comes through here."""
+    slot, seq, ts, price, horizon, p_up, p_move, bps, direction, reason, first, second, third, expires = (
+        record
+    )
     return Signal(
         symbols[slot],
         seq,
         iso_time(ts),
         price,
-        horizon,
+        horizons[horizon],
         p_up,
         p_move,
         bps,
         direction,
-        REASONS[reason],  # type: ignore[arg-type]
-        receptors if receptors == receptors else None,
-        network if network == network else None,
-        neighbours if neighbours == neighbours else None,
+        REASONS[reason],
+        first if first == first else None,
+        second if second == second else None,
+        third if third == third else None,
+        iso_time(expires),
     )
 
 

@@ -1,15 +1,29 @@
 """The protocol that every stage of the engine follows."""
 
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, bind
 from stream_engine.compiled.pinning import pin
-from stream_engine.records.steps import Steps, blank_steps
+from stream_engine.records.steps import Piece, Sizes, blank_piece
 
 State = TypeVar("State", bound=tuple[Array, ...])
+Limits = Mapping[str, tuple[Any, Any]]
+
+# A state's annotations say what becomes of each array when the settings change. These three have that
+# axis after the slot, and keep the part that belongs to the horizons that stay.
+ByLane: TypeAlias = Annotated[Array, "lane"]
+ByPlace: TypeAlias = Annotated[Array, "place"]
+ByStudy: TypeAlias = Annotated[Array, "study"]
+# This one starts afresh when the symbol's basket changes.
+OfBasket: TypeAlias = Annotated[Array, "basket"]
+
+ANY_NUMBER = (-(2**63), 2**63 - 1)
+SIGN = (-1, 1)
+COUNT = (0, 2**62)
 
 
 class Slots(Generic[State]):
@@ -17,7 +31,7 @@ class Slots(Generic[State]):
 
     def __init__(self, blank: State) -> None:
         """`blank` is the state of one new symbol, without the slot axis."""
-        self._blank = blank
+        self.blank = blank
         self.pinned_state = pin(blank)
         self.state = type(blank)(*(np.zeros((0, *part.shape), part.dtype) for part in blank))
 
@@ -27,7 +41,7 @@ class Slots(Generic[State]):
 
     @state.setter
     def state(self, state: State) -> None:
-        self._state, self.pinned_state[:] = state, pin(state)  # in place, for the lanes that hold it
+        self._state, self.pinned_state[:] = state, pin(state)  # in place, for the workers that hold it
 
     def reserve(self, count: int) -> None:
         """Makes room for at least `count` symbols."""
@@ -35,11 +49,11 @@ class Slots(Generic[State]):
         if count <= held:
             return
         parts = []
-        for old, blank in zip(self.state, self._blank, strict=True):
+        for old, blank in zip(self.state, self.blank, strict=True):
             part = _aligned((count, *blank.shape), blank.dtype)
             part[:held], part[held:] = old, blank
             parts.append(part)
-        self.state = type(self._blank)(*parts)
+        self.state = type(self.blank)(*parts)
 
     def arrays(self) -> dict[str, Array]:
         """The whole state by name, not copied."""
@@ -48,23 +62,40 @@ class Slots(Generic[State]):
 
 
 class Stage(Slots[State]):
-    """State, and one kernel `advance(steps, state, settings)` that takes it through a batch of steps.
+    """State, and one kernel `advance(piece, state, settings)` that takes it through a piece of the stream.
 
     `settings` is a NamedTuple of numbers and of arrays that hold nothing from step to step: tables
     and scratch space.
     """
 
-    def __init__(self, advance: Callable[[Steps, State, Any], None], blank: State, settings: Any) -> None:
+    of_basket: ClassVar[bool] = False  # whether all its state starts afresh when a symbol's basket changes
+
+    def __init__(self, advance: Callable[[Piece, State, Any], None], blank: State, settings: Any) -> None:
         super().__init__(blank)
         self.settings = settings
-        self._advance = bind(advance, pin(blank_steps(1)), self.pinned_state, pin(settings))
+        self._advance = bind(advance, _EXAMPLE, self.pinned_state, pin(settings))
 
-    def advance(self, steps: Steps) -> None:
-        self._advance(pin(steps), self.pinned_state, pin(self.settings))
+    def advance(self, piece: Piece) -> None:
+        self.job(pin(piece))()
 
-    def worker(self) -> tuple[Callable[..., None], Any, Any]:
-        """The kernel, its state, and a copy of its settings: each thread needs its own scratch space."""
-        return self._advance, self.pinned_state, pin(_private(self.settings))
+    def job(self, pinned_piece: Any) -> Callable[[], None]:
+        """The kernel, ready to call, with a copy of its settings: each thread needs its own scratch space."""
+        return functools.partial(self._advance, pinned_piece, self.pinned_state, pin(_private(self.settings)))
+
+    def limits(self) -> Limits:
+        """The least and greatest sound value of stored numbers, by `array` or `array.field`.
+
+        Kernels do not check their indexes, so state is checked as it is loaded. A whole number that is not
+        listed here must be a COUNT.
+        """
+        return {}
+
+    def is_sound(self, state: State) -> bool:
+        """Whether stored numbers that are within their limits also agree with each other."""
+        return True
+
+
+_EXAMPLE = pin(blank_piece(2, Sizes()))
 
 
 def _private(settings: Any) -> Any:

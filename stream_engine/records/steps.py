@@ -1,25 +1,56 @@
-"""What the stages hand one another: a batch of steps, each stage filling in its own fields."""
+"""What the stages hand one another: a piece of the stream, in which each stage fills in its own part."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array
+from stream_connectors.ticks import CANDLE, LEVELS, TICK
+from stream_engine.compiled.kernel import Array, Record, inline, view
+from stream_engine.records.signals import SIGNAL
 
-REASONS = ("call", "warming_up", "no_skill", "low_confidence", "below_cost")
-CALL, WARMING_UP, NO_SKILL, LOW_CONFIDENCE, BELOW_COST = range(5)
-
-OPINIONS = ("receptors", "network", "neighbours", "extra")
-
+NOBODY = -1  # in place of a slot
 LEVEL = 1e-12  # a smaller relative move is no move
-FEATURE_COUNT = 24
+LESSONS_A_STEP = 8  # in each lane; after a lull the rest wait for the next steps
+
+COUNTS = np.dtype(
+    [
+        ("ticks", "i8"),
+        ("steps", "i8"),
+        ("has_candles", "i8"),
+        ("deeper_levels", "i8"),
+        ("own_features", "i8"),  # 0 if these ticks have none
+        ("unfit", "i8"),  # ticks left out because the candles among them cannot be dated
+    ]
+)
+
+# How a symbol's market stood after one tick.
+TAPE = np.dtype(
+    [
+        ("slot", "i8"),
+        ("ts", "i8"),  # the symbol's latest time, which does not run backwards
+        ("era", "i8"),  # changes where ticks were lost, or a date proved wrong; no outcome spans that
+        ("price", "f8"),  # tracked
+        ("bid", "f8"),  # both NaN unless the price is their mid
+        ("ask", "f8"),
+        ("candle_ns", "i8"),  # the usual length of the symbol's candles; 0 for other ticks
+        ("taken", "?"),  # false for a repeat, and for a row that is no market tick; then all else is void
+        ("priced", "?"),  # false if it has only the user's features
+        ("leaps", "?"),  # far ahead of the last: after a pause, or wrongly dated
+        ("rewinds", "?"),  # shows that the last leap was a wrong date
+        ("late", "?"),  # older than the tick that set the tracked price
+    ],
+    align=True,
+)
 
 STEP = np.dtype(
     [
-        # Bars.
+        # From the bars.
         ("slot", "i8"),  # the symbol's place in every stage's arrays
         ("seq", "i8"),
         ("ts", "i8"),
+        ("era", "i8"),
+        ("tick", "i8"),  # the one in this piece that closed it
+        ("tape_end", "i8"),  # how many of the piece's ticks came before it; a time bar's closer does not
         ("price", "f8"),
         ("bid", "f8"),  # both NaN unless the price is their mid
         ("ask", "f8"),
@@ -28,53 +59,110 @@ STEP = np.dtype(
         ("trade_price", "f8"),  # the step's last trade; NaN if it had none
         ("side", "i1"),  # the takers', on balance
         ("members", "i1"),  # of the symbol's basket, itself included
-        # Moves. A pause, a split or an absurd print is a break.
+        ("stale", "?"),
+        # From the moves. A pause, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level
         ("volatility", "f8"),  # running root mean square of `move`; 0 until the price has moved
-        ("gap", "f8"),  # time since the last step, as a multiple of the symbol's usual spacing
+        ("spacing", "f8"),  # the usual time between steps, in nanoseconds; 0 until known
+        ("gap", "f8"),  # time since the last step, as a multiple of that
         ("unbroken", "i8"),  # steps since the last break
-        # Outcomes: what the step `horizon` steps ago turned out to be.
-        ("teaches", "?"),  # false while there is none, or a break lies between
-        ("outcome", "i1"),  # 1 up, -1 down, 0 level or not teaching
-        ("outcome_bps", "f4"),
-        ("head_start", "f4"),  # log odds of up from a shorter horizon, which the network corrects
-        ("past_head_start", "f4"),
-        # Models: each one's p_up, NaN where it abstains.
-        *[(f"p_{name}", "f8") for name in OPINIONS],
-        # Decision.
-        ("p_up", "f8"),
-        ("p_move", "f8"),
-        ("expected_bps", "f8"),
-        ("direction", "i1"),
-        ("reason", "i1"),
+        # From the queue: the lessons to learn before this step is forecast.
+        ("first_lesson", "i8"),
+        ("end_lesson", "i8"),
+    ],
+    align=True,
+)
+
+# Where a stage may keep its notes on a forecast until the lesson comes: -1 where there will be none.
+TICKET = np.dtype(
+    [
+        ("place", "i4"),
+        ("study", "i4"),  # a place among the few that the costly models learn from
+        ("span", "f8"),  # steps in a horizon, as things stand
+    ]
+)
+
+# What became of an earlier step.
+LESSON = np.dtype(
+    [
+        ("lane", "i4"),
+        ("place", "i4"),  # this and the next: as on that step's ticket
+        ("study", "i4"),
+        ("change", "i1"),  # 1 up, -1 down, 0 level: what is scored
+        ("outcome", "i1"),  # what is learned: the same, but 0 unless it teaches
+        ("teaches", "?"),  # false if a break lies between
+        ("is_trial", "?"),  # the trials of a lane do not overlap
+        ("seq", "i8"),
+        ("bps", "f4"),  # the move, if `outcome` is not 0
+        ("span", "f4"),  # steps since then
+        ("overlap", "f8"),  # how many of the lane's lessons share a horizon
+        ("weight", "f8"),  # its worth in samples
+        ("study_overlap", "f8"),  # the same two among the studied lessons
+        ("study_weight", "f8"),
     ],
     align=True,
 )
 
 
-class Steps(NamedTuple):
-    """Steps of any mix of symbols, each symbol's in order. All arrays have one row a step."""
+class Piece(NamedTuple):
+    """Ticks of any mix of symbols, and all that follows from them. `counts` says how much is filled."""
 
-    rows: Array  # STEP
-    returns: Array  # float32 × basket width, in volatilities: own `move` first, then the other members'
-    features: Array  # float32 × FEATURE_COUNT, each within about ±1
-    past_features: Array  # those of the step whose outcome this row carries
+    counts: Array  # one of COUNTS
+    ticks: Array  # TICK, with `symbol` as the slot; this and the next three are as in a TickBatch
+    candles: Array
+    depth: Array
+    own_features: Array
+    tape: Array  # TAPE, for each tick
+    steps: Array  # STEP
+    returns: Array  # steps × basket width, in volatilities: own `move` first, then the other members'
+    inputs: Array  # steps × inputs, each within about ±1
+    tickets: Array  # steps × lanes
+    lessons: Array  # LESSON
+    past_inputs: Array  # lessons × inputs: those of a studied lesson's step
+    opinions: Array  # steps × horizons × models: each model's p_up, NaN where it abstains
+    signals: Array  # steps × horizons
 
-    def first(self, count: int) -> "Steps":
-        rows, returns, features, past_features = self
-        return Steps(rows[:count], returns[:count], features[:count], past_features[:count])
+
+class Sizes(NamedTuple):
+    """The widths of a piece's arrays."""
+
+    basket: int = 1
+    basket_members: int = 0  # in all baskets together; one tick can close their time bars too
+    own_features: int = 0
+    inputs: int = 1
+    lanes: int = 1
+    horizons: int = 1
+    models: int = 1
 
 
-def blank_steps(count: int, basket_width: int = 1) -> Steps:
-    return Steps(
-        np.zeros(count, STEP),
-        np.zeros((count, basket_width), np.float32),
-        np.zeros((count, FEATURE_COUNT), np.float32),
-        np.zeros((count, FEATURE_COUNT), np.float32),
+def blank_piece(ticks: int, sizes: Sizes) -> Piece:
+    steps = ticks + sizes.basket_members
+    lessons = steps * sizes.lanes * LESSONS_A_STEP
+    return Piece(
+        np.zeros(1, COUNTS),
+        np.zeros(ticks, TICK),
+        np.zeros(ticks, CANDLE),
+        np.zeros((ticks, LEVELS - 1, 4)),
+        np.zeros((ticks, sizes.own_features)),
+        np.zeros(ticks, TAPE),
+        np.zeros(steps, STEP),
+        np.zeros((steps, sizes.basket), np.float32),
+        np.zeros((steps, sizes.inputs), np.float32),
+        np.zeros((steps, sizes.lanes), TICKET),
+        np.zeros(lessons, LESSON),
+        np.zeros((lessons, sizes.inputs), np.float32),
+        np.full((steps, sizes.horizons, sizes.models), np.nan),
+        np.zeros((steps, sizes.horizons), SIGNAL),
     )
 
 
-def outcome_weight(horizon: int) -> float:
-    """An outcome in samples. Overlap makes it 1/horizon for slow features, and more for quick ones."""
-    return float(horizon**-0.85)
+@inline
+def step_count(piece: Piece) -> int:
+    return int(piece.counts[0].steps)
+
+
+@view
+def lessons_of(piece: Piece, step: Record) -> Array:
+    lessons: Array = piece.lessons[step.first_lesson : step.end_lesson]
+    return lessons

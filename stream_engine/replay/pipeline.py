@@ -1,7 +1,5 @@
 """Streams ticks through an engine, with reading, forecasting and writing going on at once."""
 
-import ctypes
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -12,8 +10,6 @@ from stream_engine.records.signals import SignalBatch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 
 def stream(
     batches: Iterable[TickBatch],
@@ -21,17 +17,9 @@ def stream(
     write: Callable[[SignalBatch], object],
 ) -> None:
     """Each job takes the batches in order, and none gets more than two ahead of the next."""
-    _keep_freed_memory()
     with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(1) as forecaster:
         for _ in _map_ahead(writer, write, _map_ahead(forecaster, process, batches)):
             pass
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand each batch's arrays back to the system, and fault the next one's in page by page."""
-    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
-        tune(_M_TRIM_THRESHOLD, 2**28)
-        tune(_M_MMAP_THRESHOLD, 2**25)
 
 
 def _map_ahead(

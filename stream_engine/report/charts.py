@@ -24,7 +24,8 @@ _GAINS = {
 
 def chart_data(history: History, slot: int) -> dict[str, Series]:
     tallies = history.engine.scorekeeper.tallies(slot)
-    fewest = max(FEWEST_OUTCOMES, FEWEST_HORIZONS * history.engine.config.horizon)
+    scored, separate = tallies.blocks[:, [t.SCORED, t.SEPARATE]].sum(axis=0)
+    fewest = max(FEWEST_OUTCOMES, round(FEWEST_HORIZONS * scored / max(separate, 1e-9)))
     return {
         "price": price_with_calls(history.trace.spans(slot)),
         "closeUp": close_up(history.trace.close_up(slot)),

@@ -7,9 +7,8 @@ import numpy as np
 from stream_connectors.ticks import TickBatch
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.engine.core import Engine
-from stream_engine.records.signals import SignalBatch
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import Steps, blank_steps
+from stream_engine.records.signals import SIGNAL, SignalBatch
+from stream_engine.records.stage import Slots
 
 SPANS = 512
 CLOSE_UP = 160  # steps
@@ -55,13 +54,13 @@ class Sample(NamedTuple):
     nodes: int
 
 
-class Trace(Stage[TraceState]):
+class Trace(Slots[TraceState]):
     """Prices and calls."""
 
     def __init__(self) -> None:
         blank = TraceState(np.zeros((), EXTENT), np.zeros(SPANS, SPAN), np.zeros((2, CLOSE_UP), POINT))
         blank.extent["span_steps"] = 1
-        super().__init__(_advance, blank, 0)
+        super().__init__(blank)
 
     def spans(self, slot: int) -> Array:
         spans: Array = self.state.spans[slot]
@@ -88,7 +87,6 @@ class History:
         self._spacing = np.ones(engine.config.max_symbols, np.int64)  # steps between a symbol's samples
         self._due = np.ones(engine.config.max_symbols, np.int64)
         self._ticks_seen: dict[str, int] = {}
-        self._no_steps = blank_steps(0)
 
     def process(self, ticks: TickBatch) -> SignalBatch:
         """Pieces grow with the ticks that their symbols have had, so a short file is sampled finely too."""
@@ -98,14 +96,14 @@ class History:
         for symbol, count in present.items():
             if self.engine.admits(symbol):
                 self._ticks_seen[symbol] = self._ticks_seen.get(symbol, 0) + count
-        pieces, start = [self._no_steps.rows], 0
+        pieces, start = [np.zeros(0, SIGNAL)], 0
         while start < len(ticks.rows):
             end = start + max(SMALLEST_PIECE * len(present), (seen + start) // SAMPLES)
-            pieces.append(self.engine.process(TickBatch(ticks.symbols, ticks.rows[start:end])).rows)
+            pieces.append(self.engine.process(ticks.take(slice(start, end))).rows)
             self._look(pieces[-1])
             start = end
         rows = pieces[-1] if len(pieces) <= 2 else np.concatenate(pieces, dtype=pieces[0].dtype)
-        return SignalBatch(self.engine.symbols, self.engine.config.horizon, rows)
+        return SignalBatch(self.engine.symbols, self.engine.horizons, rows)
 
     def samples(self, slot: int) -> list[Sample]:
         """The models over time, ending with how they stand now."""
@@ -116,7 +114,7 @@ class History:
         held, needed = len(self.trace.state.extent), len(self.engine.symbols)
         if needed > held:
             self.trace.reserve(max(needed, held * 3 // 2))
-        self.trace.advance(self._no_steps._replace(rows=rows))
+        _advance(rows[:: len(self.engine.horizons)].copy(), self.trace.state)
         steps = self.trace.state.extent["steps"][:needed]
         for slot in np.flatnonzero(steps >= self._due[:needed]).tolist():
             samples = self._samples.setdefault(slot, [])
@@ -129,13 +127,13 @@ class History:
     def _sample(self, slot: int) -> Sample:
         state = self.trace.state
         seq = int(state.spans["seq"][slot, state.extent["span"][slot]])
-        return Sample(seq, self.engine.mixer.shares(slot), self.engine.network.size(slot))
+        return Sample(seq, self.engine.mixer.shares(slot), self.engine.stages["network"].size(slot))  # type: ignore[attr-defined]
 
 
 @kernel
-def _advance(steps: Steps, state: TraceState, _: int) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
+def _advance(signals: Array, state: TraceState) -> None:
+    for i in range(len(signals)):
+        step = signals[i]
         extent, spans = state.extent[step.slot], state.spans[step.slot]
         if not extent.steps:
             extent.first_ts = step.ts

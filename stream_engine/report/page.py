@@ -43,7 +43,7 @@ def render_report(history: History, cards: Mapping[str, Card], sources: Sequence
             card=cards[symbol],
             period=history.trace.period(slot),
             data=charts.chart_data(history, slot),
-            receptors=engine.receptors.explain(slot)["strongest"][:MOST_RECEPTORS],
+            receptors=engine.models["receptors"].explain(slot, 0)["strongest"][:MOST_RECEPTORS],
         )
 
     sections = list(_as_many_as_fit(map(section, drawable), SECTION_BYTES))

@@ -15,8 +15,9 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 from stream_engine.engine.core import Engine
+from stream_engine.engine.roster import symbols_in
+from stream_engine.evaluation import tallies
 from stream_engine.evaluation.intervals import Average, averages
-from stream_engine.records.steps import LEVEL
 from stream_engine.research.genetic import Choice, Integer, Parameter, Progress, Real, Values, search
 
 SPACE: dict[str, Parameter] = {
@@ -38,12 +39,12 @@ SPACE: dict[str, Parameter] = {
 
 BLOCKS = 20  # into which the held-out part is cut, for intervals that allow for overlapping outcomes
 FEWEST_OUTCOMES = 100
-FEWEST_HORIZONS = 40  # in a part: a block should be longer than the overlap
+FEWEST_SEPARATE = 40  # outcomes of a part that do not overlap: a block should be longer than a horizon
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One set of settings. Skill is 1 - Brier score / 0.25, pooled over the symbols."""
+    """One set of settings. Skill is 1 - Brier score / 0.25, pooled over the symbols and horizons."""
 
     config: Config
     values: Values  # of the searched settings
@@ -57,10 +58,11 @@ class Tuning:
     winner: Trial
     gain: Average  # the winner's held-out skill less the start's
     tried: int
+    overlap: float  # how many outcomes share a horizon
 
     @property
     def has_skill(self) -> bool:
-        return self.winner.held_out_skill.is_surely_positive(self.winner.config.horizon)
+        return self.winner.held_out_skill.is_surely_positive(self.overlap)
 
     @property
     def is_better(self) -> bool:
@@ -91,9 +93,11 @@ def tune(
     """
     if not 0.05 <= holdout <= 0.95:
         raise InputError(f"holdout is the share of the ticks kept back, from 0.05 to 0.95, not {holdout}")
-    searched, held_out = split(list(ticks), start, holdout)
+    batches = list(ticks)
+    start = start.with_symbols(symbols_in(batches))
+    searched, *held_out = split(batches, start, holdout)
     start_gains = _gains(searched, held_out, start)
-    _check_enough(start_gains, start.horizon)
+    _check_enough(start_gains)
 
     start_values = {name: _setting(start, name) for name in SPACE}
     space = {name: _including(SPACE[name], value) for name, value in start_values.items()}
@@ -116,6 +120,7 @@ def tune(
         Trial(winner, found.values, winner_gains.searched_skill, winner_skill),
         gain,
         found.tried,
+        start_gains.overlap,
     )
 
 
@@ -128,35 +133,42 @@ def with_values(config: Config, values: Values) -> Config:
     return Config.build(settings)
 
 
-def split(
-    batches: Sequence[TickBatch], config: Config, holdout: float
-) -> tuple[list[TickBatch], list[TickBatch]]:
-    """Cuts each symbol's ticks in two. A basket's members see one another, so they are cut at one place."""
+def split(batches: Sequence[TickBatch], config: Config, holdout: float) -> list[list[TickBatch]]:
+    """Cuts each symbol's ticks into the searched part and the blocks of the held-out part.
+
+    A basket's members see one another, so they are cut at the same places.
+    """
     leaders = {symbol: basket[0] for basket in config.baskets for symbol in basket}
     numbers: dict[str, int] = {}
     groups = [np.zeros(0, np.int32)]
     for batch in batches:
         named = [numbers.setdefault(leaders.get(symbol, symbol), len(numbers)) for symbol in batch.symbols]
         groups.append(np.array(named, np.int32)[batch.rows["symbol"]])
-    is_late = _shares_before(np.concatenate(groups)) >= 1 - holdout
-    masks = np.split(is_late, np.cumsum([len(batch.rows) for batch in batches]))
-    pairs = list(zip(batches, masks, strict=False))
-    early = [TickBatch(batch.symbols, batch.rows[~mask]) for batch, mask in pairs if not mask.all()]
-    late = [TickBatch(batch.symbols, batch.rows[mask]) for batch, mask in pairs if mask.any()]
-    return early, late
+    starts = 1 - holdout + holdout * np.arange(BLOCKS) / BLOCKS
+    part_of_tick = np.searchsorted(starts, _shares_before(np.concatenate(groups)), side="right")
+    parts: list[list[TickBatch]] = [[] for _ in range(1 + BLOCKS)]
+    by_batch = np.split(part_of_tick, np.cumsum([len(batch.rows) for batch in batches]))
+    for batch, own in zip(batches, by_batch, strict=False):
+        for part in np.unique(own).tolist():
+            parts[part].append(batch.take(own == part))
+    return parts
 
 
 @dataclass(frozen=True)
 class _Gains:
-    """Skill summed over outcomes: first those of the searched part, then each block of the held-out part."""
+    """What the engine's scorekeeper added up in the searched part, and then in each held-out block."""
 
     sums: Array
     counts: Array
-    most_steps: int  # of any one symbol, in the shorter part
+    separate: Array  # outcomes that do not overlap, for each part, symbol and horizon
 
     @property
     def searched_skill(self) -> float:
         return float(self.sums[0] / self.counts[0])
+
+    @property
+    def overlap(self) -> float:
+        return float(self.counts.sum() / self.separate.sum())
 
 
 def _fitness(searched: Sequence[TickBatch], start: Config, values: Values) -> float:
@@ -167,37 +179,18 @@ def _fitness(searched: Sequence[TickBatch], start: Config, values: Values) -> fl
     return _gains(searched, [], config).searched_skill
 
 
-def _gains(searched: Sequence[TickBatch], held_out: Sequence[TickBatch], config: Config) -> _Gains:
-    slots, prices, p_up, is_held_out = _replay(searched, held_out, config)
-    now, then = slice(None, -config.horizon), slice(config.horizon, None)
-    change = prices[then] / prices[now] - 1
-    # A searched step whose outcome falls in the held-out part counts for neither.
-    scored = (slots[now] == slots[then]) & (is_held_out[now] == is_held_out[then]) & (abs(change) >= LEVEL)
-    gains = 1 - 4 * (p_up[now] - (change > 0)) ** 2
-
-    blocks = np.zeros(len(slots), np.intp)
-    blocks[is_held_out] = 1 + BLOCKS * _shares_before(slots[is_held_out])
-    blocks = blocks[now][scored]
-    return _Gains(
-        np.bincount(blocks, gains[scored], minlength=1 + BLOCKS),
-        np.bincount(blocks, minlength=1 + BLOCKS),
-        min(int(np.bincount(slots[part], minlength=1).max()) for part in (is_held_out, ~is_held_out)),
-    )
-
-
-def _replay(searched: Sequence[TickBatch], held_out: Sequence[TickBatch], config: Config) -> list[Array]:
-    """Each step's slot, price, `p_up` and whether it is held out, one symbol after another."""
+def _gains(searched: Sequence[TickBatch], held_out: Sequence[Sequence[TickBatch]], config: Config) -> _Gains:
     engine = Engine(config)
-    pieces = [[np.zeros(0, np.int32), np.zeros(0), np.zeros(0), np.zeros(0, bool)]]
-    for index, batch in enumerate([*searched, *held_out]):
-        rows = engine.process(batch).rows
-        is_held_out = np.full(len(rows), index >= len(searched))
-        pieces.append([rows["slot"].astype(np.int32), rows["price"].copy(), rows["p_up"].copy(), is_held_out])
-    if engine.refused:
-        raise InputError(f"there are more than {config.max_symbols:,} symbols; raise max_symbols")
-    columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
-    order = np.argsort(columns[0], kind="stable")
-    return [column[order] for column in columns]
+    watch, totals = engine.order_watch(), []
+    for part in (searched, *held_out):
+        for batch in part:
+            engine.process(batch)
+        watch.check()
+        totals.append(engine.scorekeeper.state.blocks.sum(axis=2))
+    padded = [np.pad(total, [(0, len(totals[-1]) - len(total)), (0, 0), (0, 0)]) for total in totals]
+    added = np.diff(padded, axis=0, prepend=0)
+    pooled = added.sum(axis=(1, 2))
+    return _Gains(pooled[:, tallies.GAIN], pooled[:, tallies.SCORED], added[..., tallies.SEPARATE])
 
 
 def _shares_before(groups: Array) -> Array:
@@ -210,13 +203,15 @@ def _shares_before(groups: Array) -> Array:
     return shares
 
 
-def _check_enough(gains: _Gains, horizon: int) -> None:
-    outcomes, steps = int(min(gains.counts[0], gains.counts[1:].sum())), FEWEST_HORIZONS * horizon
-    if outcomes < FEWEST_OUTCOMES or gains.most_steps < steps:
+def _check_enough(gains: _Gains) -> None:
+    outcomes = int(min(gains.counts[0], gains.counts[1:].sum()))
+    parts = gains.separate[0], gains.separate[1:].sum(axis=0)
+    separate = int(min(part.max(axis=0, initial=0).min() for part in parts))
+    if outcomes < FEWEST_OUTCOMES or separate < FEWEST_SEPARATE:
         raise InputError(
-            f"too little data to tune on: the searched and the held-out part each need {steps:,} steps of one"
-            f" symbol and {FEWEST_OUTCOMES} outcomes that are not level, but there are only"
-            f" {gains.most_steps:,} and {outcomes:,}; give more ticks, a shorter horizon or a shorter bar"
+            f"too little data to tune on: the searched and the held-out part each need {FEWEST_OUTCOMES} "
+            f"outcomes that are not level, and {FEWEST_SEPARATE} of one symbol that do not overlap, but "
+            f"there are only {outcomes:,} and {separate:,}; give more ticks, or a shorter horizon or bar"
         )
 
 

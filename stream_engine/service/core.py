@@ -22,7 +22,6 @@ from stream_engine.service.outbox import Outbox
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.folder import StateFolder
 from stream_engine.service.store.journal import Entry
-from stream_engine.service.store.stored import to_stored
 from stream_engine.service.transport import Batch
 
 _MOST_THREADS = 4  # for large batches
@@ -88,7 +87,7 @@ class Core:
         assert self._uncommitted is None, "commit comes between batches"
         if not marks and not len(ticks.rows):
             return ticks.rows
-        signals = to_stored(self.engine.process(ticks))
+        signals = self.engine.process(ticks).rows
         rows = self._by_slot(ticks)
         withheld, notes = self.outbox.choose(signals, now_ns)
         self._uncommitted = Entry(self.journal.last + 1, rows, signals, withheld), marks, notes

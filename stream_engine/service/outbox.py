@@ -11,10 +11,10 @@ import numpy as np
 from stream_connectors.mqtt.broker import Publication
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import duration_ns
+from stream_engine.records.signals import SignalBatch
 from stream_engine.service.counters import Counters
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.store.journal import Entry, Journal
-from stream_engine.service.store.stored import for_json
 
 ARRAY_SIGNALS = 256  # keeps a message under the 128 KiB that some brokers allow
 
@@ -96,7 +96,7 @@ class Outbox:
         in_arrays = self._settings.publish == "batch"
         if in_arrays:
             stored = stored.take(np.argsort(stored["slot"], kind="stable"))
-        signals = for_json(stored, symbols, self._journal.notes["horizon"])
+        signals = SignalBatch(symbols, self._journal.notes["horizons"], stored).signals()
         if not in_arrays:
             slots = stored["slot"].tolist()
             return [Publication(topics[slot], _encode(one)) for slot, one in zip(slots, signals, strict=True)]

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import tenacity
 
+from stream_engine.records.signals import SignalBatch
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.outputs import Output
 from stream_engine.service.store.journal import Unwritable
-from stream_engine.service.store.stored import from_stored
 from stream_engine.service.transport import Sink, Source
 
 log = logging.getLogger(__name__)
@@ -131,6 +131,6 @@ class Pump:
         self._monitor.saw(entry, time.time_ns())
         if self._outputs and len(entry.signals):
             engine = self._core.engine
-            signals = from_stored(entry.signals, engine.symbols, engine.config.horizon)
+            signals = SignalBatch(engine.symbols, engine.horizons, entry.signals)
             for output in self._outputs:
                 await self._sink.publish(output.on_signals(signals, time.time_ns()))

@@ -119,7 +119,7 @@ def test_a_million_flat_ticks_leave_the_network_bounded_and_it_learns_again():
     engine = Engine(horizon=1)
     returns = np.r_[autocorrelated(3000), np.zeros(1_000_000), autocorrelated(10_000, -0.8)]
     signals = engine.replay(walk(returns))
-    variances = np.linalg.eigvalsh(engine.network.state.covariance[0])
+    variances = np.linalg.eigvalsh(engine.stages["network"].state.covariance[0, 0])
     assert -1e-9 < variances.min() <= variances.max() < 10
     assert skill(signals[-2000:]) > 0.3
 

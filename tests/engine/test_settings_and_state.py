@@ -63,10 +63,8 @@ def test_damage_is_noticed(stored):
                 Snapshot.from_bytes(damaged)
 
 
-def test_a_later_format_is_refused(stored, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(snapshot, "FORMAT", snapshot.FORMAT + 1)
-        data = stored.to_bytes()
+def test_a_later_format_is_refused(stored):
+    data = stored._replace(format=snapshot.FORMAT + 1).to_bytes()
     with pytest.raises(InputError, match="later version"):
         Snapshot.from_bytes(data)
 
@@ -79,7 +77,7 @@ def test_only_settings_that_nothing_was_learned_under_may_change(stored):
 
 def test_a_kernel_is_compiled_once_or_each_time_where_nothing_is_writable(tmp_path):
     def compiles(cache):
-        code = "from stream_engine.market.outcomes import Outcomes; Outcomes(1)"
+        code = "from stream_engine.market.moves import Config, Moves; Moves(Config())"
         environment = os.environ | {"STREAM_ENGINE_CACHE": str(cache)}
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True)
         return b"Compiling" in done.stderr

@@ -4,33 +4,28 @@ import numpy as np
 
 from stream_engine.config import Config
 from stream_engine.evaluation.scorekeeper import Scorekeeper
-from stream_engine.records.steps import LEVEL, blank_steps
+from tests.rig import Rig, steps_at
 
 
 def make_steps(price, p_up, direction=0, spread=np.nan):
-    steps = blank_steps(len(price))
-    rows = steps.rows
-    rows["seq"] = np.arange(1, len(price) + 1)
-    rows["price"], rows["p_up"], rows["direction"], rows["teaches"] = price, p_up, direction, True
-    rows["bid"], rows["ask"] = price - spread / 2, price + spread / 2
-    moves = np.diff(np.log(price))
-    rows["move"][1:] = np.where(abs(moves) < LEVEL, 0, moves)
+    steps = steps_at(price)
+    steps.signals["p_up"], steps.signals["direction"] = p_up, direction
+    steps.rows["bid"], steps.rows["ask"] = price - spread / 2, price + spread / 2
     return steps
 
 
 def keeper(**settings):
-    scorekeeper = Scorekeeper(Config(**settings))
-    scorekeeper.reserve(2)
-    return scorekeeper
+    config = Config(**settings)
+    return Rig(config, Scorekeeper(config), symbols=2)
 
 
-def advance(scorekeeper, steps, rows=slice(None)):
-    scorekeeper.advance(steps._replace(rows=np.ascontiguousarray(steps.rows[rows])))
-    return card_of(scorekeeper)
+def advance(rig, steps, rows=slice(None)):
+    rig.advance(steps.part(rows))
+    return card_of(rig)
 
 
-def card_of(scorekeeper):
-    return scorekeeper.card(0, lambda slot: {"network": 1.0})
+def card_of(rig):
+    return rig.stage.card(0, 0, {"network": 1.0})
 
 
 def score(steps, **settings):

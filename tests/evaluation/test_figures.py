@@ -15,9 +15,10 @@ def random_steps(count, seed=0):
     return make_steps(price, p_up, direction, spread=random.uniform(-0.002, 0.02, count))
 
 
-def twin(rows, horizon, cost):
+def twin(steps, horizon, cost):
     """The scorecard's figures from whole columns."""
-    price, p_up, direction = rows["price"], rows["p_up"], rows["direction"]
+    rows = steps.rows
+    price, p_up, direction = rows["price"], steps.signals["p_up"], steps.signals["direction"]
     outcome = np.sign(price[horizon:] - price[:-horizon])
     changes = np.sign(np.diff(price, prepend=price[0]))
     last_change = changes[np.maximum.accumulate(np.arange(len(price)) * (changes != 0))][:-horizon]
@@ -72,7 +73,7 @@ def twin(rows, horizon, cost):
 def test_figures_agree_with_a_plain_twin(horizon):
     steps = random_steps(30_000)
     card = score(steps, horizon=horizon, cost_bps=1.5)
-    figures, baselines = twin(steps.rows, horizon, 1.5)
+    figures, baselines = twin(steps, horizon, 1.5)
     assert {name: card[name] for name in figures} == pytest.approx(figures, abs=1e-6)
     for name, rule in baselines.items():
         assert card["baselines"][name] == pytest.approx(rule, abs=1e-6)
@@ -97,7 +98,7 @@ def test_a_card_opens_with_its_verdict_and_is_plain_json(price):
 
 def test_a_split_is_scored_as_a_fall_but_pays_nothing():
     steps = make_steps(np.repeat([100.0, 25.0], 50), 0.1, -1, spread=0.0)
-    steps.rows["teaches"][50:60] = False
+    steps.rows["unbroken"][50:] = np.arange(len(steps.rows) - 50)
     card = score(steps)
     assert (card["scored"], card["gross_bps"]) == (10, 0)
     assert "10 round trips across a split" in card["notes"][-1]
@@ -105,7 +106,7 @@ def test_a_split_is_scored_as_a_fall_but_pays_nothing():
 
 def test_a_gap_that_teaches_nothing_still_costs_money():
     steps = make_steps(np.repeat([100.0, 90.0], 50), 0.9, 1, spread=0.0)
-    steps.rows["teaches"][50:60] = False
+    steps.rows["unbroken"][50:] = np.arange(len(steps.rows) - 50)
     card = score(steps)
     assert card["gross_bps"] * card["round_trips"] == pytest.approx(-10 * 1000)
 
@@ -113,7 +114,7 @@ def test_a_gap_that_teaches_nothing_still_costs_money():
 def test_the_cost_is_taken_off_when_a_card_is_read():
     free, dear = keeper(), keeper(cost_bps=3)
     before = advance(free, random_steps(5_000))
-    dear.state = free.state
+    dear.stage.state = free.stage.state
     after = card_of(dear)
     assert after["gross_bps"] == before["gross_bps"]
     assert after["net_bps_interval"] == pytest.approx([end - 3 for end in before["net_bps_interval"]])

@@ -53,7 +53,7 @@ def test_few_blocks_widen_an_interval_as_student_says(freedom, quantile):
 
 def test_one_lucky_burst_of_calls_is_no_edge():
     steps = trending()
-    steps.rows["direction"][:10_000] = steps.rows["direction"][10_400:] = 0
+    steps.signals["direction"][:10_000] = steps.signals["direction"][10_400:] = 0
     card = score(steps)
     assert card["net_bps"] > 0
     assert (card["verdict"], card["net_bps_interval"]) == (PREDICTABLE, None)
@@ -94,10 +94,10 @@ def test_bounce_is_predictable_and_is_not_money(repeats):
 def test_blocks_keep_the_whole_history_in_bounded_room():
     scorekeeper = keeper()
     advance(scorekeeper, trending(100_000))
-    steps = scorekeeper.tallies(0).blocks[:, tallies.STEPS]
+    steps = scorekeeper.stage.tallies(0).blocks[:, tallies.STEPS]
     assert steps.sum() == 100_000
     assert len(set(steps[:-1])) == 1
-    assert sum(part[0].nbytes for part in scorekeeper.state) < 30 * 1024
+    assert sum(part[0].nbytes for part in scorekeeper.stage.state) < 30 * 1024
 
 
 def test_the_engine_claims_nothing_on_random_walks():

@@ -5,7 +5,7 @@ import pytest
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
 from stream_engine import Engine
-from stream_engine.market.book import RECENT_IDS
+from stream_engine.market.repeats import REMEMBERED
 from tests.series import market
 
 T = 1_700_000_100  # on a minute
@@ -46,12 +46,12 @@ def test_first_signal_knows_nothing():
     assert signal.p_receptors is signal.p_neighbours is None
 
 
-def test_a_late_tick_joins_the_open_bar():
+def test_a_late_tick_joins_the_open_bar_and_sets_no_price():
     engine = Engine(bar="5s")
     for seconds, price in [(0, 1), (6, 2), (1, 3)]:
         engine.update("A", ts=T + seconds, price=price)
     closed = engine.update("A", ts=T + 60, price=4)
-    assert (closed.seq, closed.ts, closed.price) == (2, "2023-11-14T22:15:10.000000Z", 3)
+    assert (closed.seq, closed.ts, closed.price) == (2, "2023-11-14T22:15:10.000000Z", 2)
 
 
 def test_a_timer_closes_a_bar_once_and_a_late_tick_opens_the_next():
@@ -76,7 +76,7 @@ def test_a_basket_closes_together_and_other_symbols_wait():
 
 def test_a_recent_trade_id_is_a_duplicate_within_its_symbol():
     engine = Engine()
-    ids = np.random.default_rng(0).permutation(RECENT_IDS + 1).tolist()
+    ids = np.random.default_rng(0).permutation(REMEMBERED + 1).tolist()
     assert all(engine.update("A", ts=T, price=1, id=each) for each in ids)
     assert engine.update("A", ts=T, price=2, id=str(ids[1])) is None
     assert engine.update("A", ts=T, bid=1, id=ids[1])

@@ -9,8 +9,7 @@ from pyarrow import parquet
 
 from stream_connectors.errors import InputError
 from stream_engine.records.signal_files import signal_file
-from stream_engine.records.signals import Signal, SignalBatch
-from stream_engine.records.steps import STEP
+from stream_engine.records.signals import SIGNAL, Signal, SignalBatch
 
 SUFFIXES = [".csv", ".jsonl", ".parquet"]
 SYMBOLS = ["=1+1", "<script>", 'a,"b"\nc', "Газпром", "@SUM(A1)", "-2"]
@@ -19,21 +18,22 @@ FIELDS = list(Signal.__struct_fields__)
 
 def made_up(count):
     random = np.random.default_rng(0)
-    rows = np.zeros(count, STEP)
+    rows = np.zeros(count, SIGNAL)
     rows["slot"], rows["seq"] = np.arange(count) % len(SYMBOLS), np.arange(count) + 1
     rows["ts"] = random.integers(-(10**17), 18 * 10**17, count) // 1000 * 1000 + random.integers(
         2, size=count
     )
+    rows["expires"] = rows["ts"] + 10**9
     rows["price"] = 10 ** random.uniform(-300, 300, count)
     for name in "p_up", "p_move", "expected_bps", "p_receptors", "p_network", "p_neighbours":
         rows[name] = random.random(count)
     rows["p_receptors"][::3] = np.nan
     rows["direction"], rows["reason"] = random.integers(-1, 2, count), random.integers(5, size=count)
-    return SignalBatch(SYMBOLS, 7, rows)
+    return SignalBatch(SYMBOLS, [7], rows)
 
 
 def write_in_pieces(path, signals, pieces):
-    with signal_file(path) as write:
+    with signal_file(path, [7]) as write:
         for rows in np.array_split(signals.rows, pieces):
             write(signals._replace(rows=rows))
     return path
@@ -76,7 +76,7 @@ def test_no_signals_still_give_the_columns(tmp_path, suffix, read):
 def test_an_interrupted_writer_leaves_the_old_file_and_no_draft(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), signal_file(path) as write:
+    with pytest.raises(KeyboardInterrupt), signal_file(path, [7]) as write:
         write(made_up(10))
         raise KeyboardInterrupt
     assert path.read_text() == "old"
@@ -99,4 +99,4 @@ def test_a_replaced_file_keeps_its_links_and_permissions(tmp_path):
 def test_a_bad_name_is_refused_before_anything_is_written(tmp_path, name, cause):
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(InputError, match=cause):
-        signal_file(tmp_path / name).__enter__()
+        signal_file(tmp_path / name, [7]).__enter__()

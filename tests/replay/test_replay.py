@@ -73,9 +73,10 @@ def test_a_state_carries_on_where_the_last_replay_stopped(tmp_path, caplog):
     replay(late, "--state", state, "--out", out, "--report", tmp_path / "r.html")
     unbroken = Engine().replay(ticks)[2_000:].reset_index(drop=True)
     pd.testing.assert_frame_equal(pd.read_parquet(out), unbroken, check_exact=True)
-    assert "seen twice" not in caplog.text
-    replay(late, "--state", state)
-    assert caplog.text.count("seen twice") == 1
+    caplog.set_level("INFO")
+    replay(late, "--state", state, "--out", out)
+    assert pd.read_parquet(out).empty
+    assert f"dropped as repeats: {len(unbroken):,}" in caplog.text
 
 
 def test_a_replay_that_fails_midway_changes_no_file_and_no_state(tmp_path, file):

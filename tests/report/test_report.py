@@ -95,7 +95,7 @@ def test_the_models_are_sampled_throughout_a_single_batch(trending):
     samples = history.samples(0)
     assert SAMPLES / 2 <= len(samples) <= 2 * SAMPLES + 1
     assert np.diff([0, *(sample.seq for sample in samples)]).max() < 12_000 / 15
-    assert samples[-1] == (12_000, history.engine.mixer.shares(0), history.engine.network.size(0))
+    assert samples[-1] == (12_000, history.engine.mixer.shares(0), history.engine.models["network"].size(0))
 
 
 def test_chart_points_agree_with_the_forecasts():
@@ -104,7 +104,7 @@ def test_chart_points_agree_with_the_forecasts():
     rose = random.uniform(size=20_000) < p_up
     scorekeeper = keeper(horizon=1)
     card = advance(scorekeeper, make_steps(prices(np.append(0, 2 * rose - 1)), np.append(p_up, 0.5)))
-    _, _, blocks, bins = scorekeeper.tallies(0)
+    _, _, blocks, bins = scorekeeper.stage.tallies(0)
 
     assert charts.skill_over_time(blocks, 30)["lines"]["engine"][-1] == pytest.approx(card["skill"], abs=1e-5)
     points = charts.reliability_points(bins, 30)

@@ -75,7 +75,7 @@ def test_the_search_never_sees_the_held_out_part():
 def test_held_out_skill_is_that_of_an_unbroken_replay():
     ticks = walk(4000, momentum=0.5, symbols=("A", "B"))
     winner = tune(ticks, settings={"horizon": 3}).winner
-    late = Engine(winner.config).process(ticks).rows.reshape(2, 2000)[:, 1400:]
+    late = Engine(winner.config).process(ticks).rows.reshape(2, 2000)[:, 1400 - 3 :]
     went_up = late["price"][:, 3:] > late["price"][:, :-3]
     assert winner.held_out_skill.value == pytest.approx(
         1 - 4 * np.mean((late["p_up"][:, :-3] - went_up) ** 2)
@@ -84,8 +84,8 @@ def test_held_out_skill_is_that_of_an_unbroken_replay():
 
 def test_a_basket_is_cut_at_one_place():
     ticks = walk(100, symbols=("A", "B"))
-    _, (late,) = tuning.split([ticks], Config(basket=("A", "B")), holdout=0.25)
-    assert late.rows["ts"].tolist() == ticks.rows["ts"][75:].tolist()
+    _, *late = tuning.split([ticks], Config(basket=("A", "B")), holdout=0.25)
+    assert [ts for (block,) in late for ts in block.rows["ts"].tolist()] == ticks.rows["ts"][75:].tolist()
 
 
 @pytest.mark.parametrize("name", tuning.SPACE)

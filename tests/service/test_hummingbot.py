@@ -8,8 +8,7 @@ from stream_connectors.errors import InputError
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.mqtt.embedded import embedded_broker
 from stream_engine import Config
-from stream_engine.records.signals import SignalBatch
-from stream_engine.records.steps import STEP
+from stream_engine.records.signals import SIGNAL, SignalBatch
 from stream_engine.service.hummingbot import Hummingbot
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import wait_for
@@ -21,10 +20,10 @@ NEUTRAL, LONG, SHORT = [0, 1, 0], [0, 0.25, 0.75], [0.75, 0.25, 0]
 
 
 def signals(*directions, ts=START_NS, slot=1):
-    rows = np.zeros(len(directions), STEP)
+    rows = np.zeros(len(directions), SIGNAL)
     rows["slot"], rows["ts"], rows["direction"] = slot, ts, directions
     rows["p_up"] = np.where(rows["direction"] < 0, 0.25, 0.75)
-    return SignalBatch(["OTHER", "BTCUSDT"], 10, rows)
+    return SignalBatch(["OTHER", "BTCUSDT"], [10], rows)
 
 
 def said(messages):

@@ -4,8 +4,6 @@ The experts vote on two panels. Each panel's votes are averaged with weights tha
 gradient, and a ridge regression says what each average is worth: on noise, nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
@@ -23,18 +21,6 @@ MOST_DRIFT = 1e-9  # of the weights' sum from 1
 PANEL = np.dtype([("trust", "f8"), ("with_outcome", "f8"), ("with_itself", "f8"), ("with_other", "f8")])
 
 
-class Learning(NamedTuple):
-    rate: float
-    keep: float
-    ridges: tuple[float, float]
-
-
-def build_learning(horizon: int) -> Learning:
-    """Outcomes overlap. A drift sees the same one `horizon` times; a pattern, which comes and goes, less."""
-    overlap = horizon**0.5
-    return Learning(rate=0.05 / overlap, keep=1 - 1e-4 / overlap, ridges=(3.0 * overlap, 3.0 * horizon))
-
-
 @inline
 def blend(votes: Array, weights: Array, panels: Array) -> float:
     """The expected sign of the outcome. Each row of `votes` gets its panel's average as its last entry."""
@@ -46,18 +32,23 @@ def blend(votes: Array, weights: Array, panels: Array) -> float:
 
 
 @inline
-def learn(votes: Array, weights: Array, panels: Array, outcome: int, learning: Learning) -> None:
-    """`votes` are as `blend` left them before the outcome was known."""
+def learn(votes: Array, weights: Array, panels: Array, outcome: int, overlap: float) -> None:
+    """`votes` are as `blend` left them before the outcome was known.
+
+    A drift sees the same outcome `overlap` times. A pattern comes and goes, and so sees it less often.
+    """
+    root = np.sqrt(overlap)
+    rate, keep, ridges = 0.05 / root, 1 - 1e-4 / root, (3.0 * root, 3.0 * overlap)
     expected = panels[0].trust * votes[0, -1] + panels[1].trust * votes[1, -1]
-    push = learning.rate * (outcome - clip(expected, 1.0))
+    push = rate * (outcome - clip(expected, 1.0))
     for panel in range(2):
-        _reweigh(votes[panel], weights[panel], push, learning.rate * FIXED_SHARE)
+        _reweigh(votes[panel], weights[panel], push, rate * FIXED_SHARE)
         own, own_vote, other_vote = panels[panel], votes[panel, -1], votes[1 - panel, -1]
-        own.with_outcome = learning.keep * own.with_outcome + own_vote * outcome
-        own.with_itself = learning.keep * own.with_itself + own_vote * own_vote
-        own.with_other = learning.keep * own.with_other + own_vote * other_vote
+        own.with_outcome = keep * own.with_outcome + own_vote * outcome
+        own.with_itself = keep * own.with_itself + own_vote * own_vote
+        own.with_other = keep * own.with_other + own_vote * other_vote
         unexplained = own.with_outcome - panels[1 - panel].trust * own.with_other
-        own.trust = min(max(unexplained / (own.with_itself + learning.ridges[panel]), 0.0), MOST_TRUST)
+        own.trust = min(max(unexplained / (own.with_itself + ridges[panel]), 0.0), MOST_TRUST)
 
 
 @inline

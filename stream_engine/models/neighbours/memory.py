@@ -1,22 +1,21 @@
 """Asks the stored windows about a new one, and stores it once its outcome is known.
 
 A window and its mirror image are stored alike: signs are flipped so that the newest move is up. The
-engine's stage and the river estimator both work through `ask` and `teach`.
+engine's stage and the river estimator both work through `ask`, `hold` and `teach`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.kernel import Array, Record, inline
+from stream_engine.compiled.maths import copy_into
 from stream_engine.config.neighbours import NeighbourConfig
 from stream_engine.models.neighbours.blend import (
     ALIKE,
     MIRRORED,
     PANEL,
-    Learning,
     blend,
-    build_learning,
     learn,
 )
 from stream_engine.models.neighbours.selectors import (
@@ -32,104 +31,133 @@ from stream_engine.models.neighbours.selectors import (
     tally,
     top_grade,
 )
+from stream_engine.records.stage import ByLane, ByStudy
 
 STATUS = np.dtype(
     [
-        ("asked", "i8"),  # windows so far, which is the present one's number
         ("last_stored", "i8"),  # a window's number
         ("written", "i8"),  # windows stored so far, the overwritten ones included
         ("members", "i8"),
         ("bound", "i8"),  # on `distances`, of the widest selection
-        ("p_up", "f8"),
     ]
 )
-ASKED = np.dtype([("ts", "i8"), ("sign", "i8")])
+ASKED = np.dtype([("number", "i8"), ("ts", "i8"), ("sign", "i8")])  # windows are counted from 1
 
 
 class Memory(NamedTuple):
     status: Array
     window: Array  # the present one's grades, newest first, a basket's members side by side
-    step_windows: Array  # ring: the window's number at each of the last `horizon` steps
-    # Rings of the windows whose outcomes may be yet to come, by number.
+    # The present window as it was asked about.
     asked: Array
-    asked_windows: Array
-    asked_votes: Array
+    query: Array
+    votes: ByLane
+    p_up: ByLane
+    # The same of the windows whose outcomes are yet to come.
+    studied: ByStudy
+    studied_queries: ByStudy
+    studied_votes: ByStudy
     # Rings of the stored windows.
     columns: Array
-    outcomes: Array  # one row for each panel
+    outcomes: ByLane  # one row for each panel; 0 where the outcome is level or not known
+    numbers: Array
     times: Array
     distances: Array  # from the present window, at its full length
+    reached: ByLane  # how many of the stored windows the horizon's lessons have passed
     # The experts.
     rungs: Array
-    weights: Array
-    panels: Array
+    weights: ByLane
+    panels: ByLane
 
 
 class Settings(NamedTuple):
     search: Search
-    learning: Learning
     top_grades: Array  # by number of members
 
 
 def build_memory(
-    config: NeighbourConfig, lengths: tuple[int, ...], horizon: int, basket_width: int
+    config: NeighbourConfig, lengths: tuple[int, ...], horizons: int, studies: int, basket_width: int
 ) -> tuple[Memory, Settings]:
     """One symbol's blank memory, and its settings."""
     search = build_search(config, lengths)
     entries, experts = max(lengths) * basket_width, len(search.lengths) * len(search.sizes)
     status = np.zeros((), STATUS)
-    status["members"], status["p_up"] = 1, np.nan
+    status["members"] = 1
     blank = Memory(
         status=status,
         window=np.zeros(entries, np.int8),
-        step_windows=np.zeros(horizon, np.int64),
-        asked=np.zeros(horizon, ASKED),
-        asked_windows=np.zeros((horizon, entries), np.int8),
-        asked_votes=np.zeros((horizon, 2, experts + 1), np.float32),
+        asked=np.zeros((), ASKED),
+        query=np.zeros(entries, np.int8),
+        votes=np.zeros((horizons, 2, experts + 1), np.float32),
+        p_up=np.full(horizons, np.nan),
+        studied=np.zeros(studies, ASKED),
+        studied_queries=np.zeros((studies, entries), np.int8),
+        studied_votes=np.zeros((studies, 2, experts + 1), np.float32),
         columns=np.zeros((entries, config.capacity), np.int8),
-        outcomes=np.zeros((2, config.capacity), np.int16),
+        outcomes=np.zeros((horizons, 2, config.capacity), np.int16),
+        numbers=np.zeros(config.capacity, np.int64),
         times=np.zeros(config.capacity, np.int64),
         distances=np.zeros(config.capacity, np.int16),
+        reached=np.zeros(horizons, np.int64),
         rungs=np.zeros(experts, np.int8),
-        weights=np.full((2, experts), 1 / experts),
-        panels=np.zeros(2, PANEL),
+        weights=np.full((horizons, 2, experts), 1 / experts),
+        panels=np.zeros((horizons, 2), PANEL),
     )
     top_grades = np.array([top_grade(search, max(members, 1)) for members in range(basket_width + 1)])
-    return blank, Settings(search, build_learning(horizon), top_grades)
+    return blank, Settings(search, top_grades)
 
 
 @inline
 def ask(memory: Memory, slot: int, ts: int, settings: Settings) -> None:
-    """Sets the status's `p_up` for the present window: NaN if no expert selects anything."""
-    status = memory.status[slot]
-    status.asked += 1
-    turn = status.asked % memory.asked.shape[1]
-    asked, votes = memory.asked[slot, turn], memory.asked_votes[slot, turn]
-    query = memory.asked_windows[slot, turn]
-    asked.ts, asked.sign = ts, _turn_upward(memory.window[slot], query)
-    selected = _poll(memory, slot, query, asked.sign, votes, settings)
-    expected = blend(votes, memory.weights[slot], memory.panels[slot])
-    status.p_up = 0.5 + 0.5 * expected if selected else np.nan
+    """One search sets every horizon's `p_up` for the present window: NaN if no expert selects anything."""
+    asked, p_up = memory.asked[slot], memory.p_up[slot]
+    asked.number += 1
+    asked.ts, asked.sign = ts, _turn_upward(memory.window[slot], memory.query[slot])
+    selected = _poll(memory, slot, memory.query[slot], asked.sign, settings)
+    for horizon in range(len(p_up)):
+        expected = blend(
+            memory.votes[slot, horizon], memory.weights[slot, horizon], memory.panels[slot, horizon]
+        )
+        p_up[horizon] = 0.5 + 0.5 * expected if selected else np.nan
 
 
 @inline
-def teach(memory: Memory, slot: int, number: int, outcome: int, settings: Settings) -> None:
-    """Takes an outcome, 1 or -1, of a window that was asked about. Only its first is stored with it."""
+def hold(memory: Memory, slot: int, horizon: int, study: int) -> None:
+    """Keeps the present window and its votes until `teach` is given their outcome."""
+    memory.studied[slot, study] = memory.asked[slot]
+    copy_into(memory.studied_queries[slot, study], memory.query[slot])
+    for panel in range(2):
+        copy_into(memory.studied_votes[slot, study, panel], memory.votes[slot, horizon, panel])
+
+
+@inline
+def teach(memory: Memory, slot: int, horizon: int, study: int, outcome: int, overlap: float) -> None:
+    """Takes an outcome, 1 or -1. A window is stored with its first, and keeps the first of each horizon."""
+    status, asked, numbers = memory.status[slot], memory.studied[slot, study], memory.numbers[slot]
+    votes = memory.studied_votes[slot, study]
+    learn(votes, memory.weights[slot, horizon], memory.panels[slot, horizon], outcome, overlap)
+    if asked.number > status.last_stored:
+        _store(memory, slot, asked, memory.studied_queries[slot, study])
+    reached = max(memory.reached[slot, horizon], status.written - len(numbers))
+    while reached < status.written and numbers[reached % len(numbers)] <= asked.number:
+        place = reached % len(numbers)
+        if numbers[place] == asked.number:
+            memory.outcomes[slot, horizon, MIRRORED, place] = outcome * asked.sign
+            memory.outcomes[slot, horizon, ALIKE, place] = outcome
+        reached += 1
+    memory.reached[slot, horizon] = reached
+
+
+@inline
+def _store(memory: Memory, slot: int, asked: Record, query: Array) -> None:
     status = memory.status[slot]
-    turn = number % memory.asked.shape[1]
-    learn(
-        memory.asked_votes[slot, turn], memory.weights[slot], memory.panels[slot], outcome, settings.learning
-    )
-    if number <= status.last_stored:
-        return
     place = status.written % memory.times.shape[1]
-    for j in range(memory.columns.shape[1]):
-        memory.columns[slot, j, place] = memory.asked_windows[slot, turn, j]
-    memory.outcomes[slot, MIRRORED, place] = outcome * memory.asked[slot, turn].sign
-    memory.outcomes[slot, ALIKE, place] = outcome
-    memory.times[slot, place] = memory.asked[slot, turn].ts
+    for j in range(len(query)):
+        memory.columns[slot, j, place] = query[j]
+    for outcomes in memory.outcomes[slot]:
+        outcomes[MIRRORED, place] = outcomes[ALIKE, place] = 0
+    memory.numbers[slot, place], memory.times[slot, place] = asked.number, asked.ts
     memory.distances[slot, place] = OUT_OF_REACH  # it had no say in the present forecast
-    status.last_stored = number
+    status.last_stored = asked.number
     status.written += 1
 
 
@@ -145,7 +173,7 @@ def _turn_upward(window: Array, query: Array) -> int:
 
 
 @inline
-def _poll(memory: Memory, slot: int, query: Array, sign: int, votes: Array, settings: Settings) -> int:
+def _poll(memory: Memory, slot: int, query: Array, sign: int, settings: Settings) -> int:
     """Each expert votes the shrunk mean outcome of its selection. Gives the selections' total size."""
     search, status, rungs = settings.search, memory.status[slot], memory.rungs[slot]
     distances = memory.distances[slot][: status.written]
@@ -161,9 +189,10 @@ def _poll(memory: Memory, slot: int, query: Array, sign: int, votes: Array, sett
                 status.bound = entries * (size * settings.top_grades[status.members]) ** 2 + 1
             else:
                 status.bound = size
-            count, mirrored, alike = tally(distances, status.bound, memory.outcomes[slot])
-            share = 1 / (count + search.shrinkage)
-            votes[MIRRORED, expert], votes[ALIKE, expert] = sign * mirrored * share, alike * share
-            selected += count
+            for horizon, votes in enumerate(memory.votes[slot]):
+                count, mirrored, alike = tally(distances, status.bound, memory.outcomes[slot, horizon])
+                share = 1 / (count + search.shrinkage)
+                votes[MIRRORED, expert], votes[ALIKE, expert] = sign * mirrored * share, alike * share
+                selected += count
             expert += 1
     return selected

@@ -1,50 +1,70 @@
 """The engine's window-matching stage."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline, kernel
 from stream_engine.config.engine import Config
-from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, teach
-from stream_engine.models.neighbours.selectors import CORRELATION, LEVEL_GRADE, UNCORRELATED, grade
+from stream_engine.models.model import Model
+from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, hold, teach
+from stream_engine.models.neighbours.selectors import CORRELATION, LADDER, LEVEL_GRADE, UNCORRELATED, grade
+from stream_engine.records.lanes import Lanes
 from stream_engine.records.signals import iso_time
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import Steps
+from stream_engine.records.stage import ANY_NUMBER, SIGN, Limits
+from stream_engine.records.steps import Piece, lessons_of, step_count
 
 MATCHES_SHOWN = 10
 
 
-class Neighbours(Stage[Memory]):
+class Placed(NamedTuple):
+    own: Settings
+    column: int
+
+
+class Neighbours(Model[Memory]):
     """Forecasts from what followed the stored windows that look like the last few moves."""
 
-    def __init__(self, config: Config) -> None:
-        own = config.neighbours
-        blank, settings = build_memory(own, own.windows, config.horizon, config.basket_width)
-        blank.status["last_stored"] = max(own.windows) - 1  # the first windows are not full yet
-        super().__init__(_advance, blank, settings)
+    of_basket = True
 
-    def explain(self, slot: int) -> dict[str, Any]:
+    def __init__(self, config: Config, column: int) -> None:
+        own = config.neighbours
+        studies = Lanes(config).horizon_studies
+        blank, settings = build_memory(own, own.windows, len(config.horizons), studies, config.basket_width)
+        blank.status["last_stored"] = max(own.windows) - 1  # the first windows are not full yet
+        super().__init__(_advance, blank, Placed(settings, column))
+
+    def limits(self) -> Limits:
+        free = ["window", "times", "asked.ts", "studied.ts", "distances"]
+        return {
+            **dict.fromkeys(free, ANY_NUMBER),
+            **dict.fromkeys(["outcomes", "asked.sign", "studied.sign"], SIGN),
+            "status.members": (1, len(self.settings.own.top_grades) - 1),
+            "rungs": (0, len(LADDER) - 1),
+        }
+
+    def explain(self, slot: int, horizon: int = 0) -> dict[str, Any]:
         """The closest of the full-length windows that were selected for the latest forecast."""
         memory = Memory(*(part[slot] for part in self.state))
         distances = memory.distances[: memory.status["written"]]
-        selected = np.flatnonzero(distances < memory.status["bound"])
+        selected = np.flatnonzero(
+            (distances < memory.status["bound"]) & (memory.outcomes[horizon, 0, : len(distances)] != 0)
+        )
         closest = selected[np.lexsort((-memory.times[selected], distances[selected]))]
         return {
             "stored": len(distances),
-            "matches": [self._describe(memory, place) for place in closest[:MATCHES_SHOWN]],
+            "matches": [self._describe(memory, horizon, place) for place in closest[:MATCHES_SHOWN]],
         }
 
-    def _describe(self, memory: Memory, place: int) -> dict[str, Any]:
-        search, members = self.settings.search, int(memory.status["members"])
-        top, entries = self.settings.top_grades[members], search.lengths[-1] * members
-        present = memory.status["asked"] % len(memory.asked)
+    def _describe(self, memory: Memory, horizon: int, place: int) -> dict[str, Any]:
+        search, members = self.settings.own.search, int(memory.status["members"])
+        top, entries = self.settings.own.top_grades[members], search.lengths[-1] * members
         grades = memory.columns[:entries, place].astype(int) - LEVEL_GRADE
-        gaps = grades + LEVEL_GRADE - memory.asked_windows[present, :entries]
+        gaps = grades + LEVEL_GRADE - memory.query[:entries]
         by_correlation = memory.distances[place] / UNCORRELATED
         distance = by_correlation if search.selector == CORRELATION else np.sqrt(np.mean(gaps**2)) / top
 
-        mirrored_outcome, outcome = memory.outcomes[:, place].tolist()
+        mirrored_outcome, outcome = memory.outcomes[horizon, :, place].tolist()
         sign = mirrored_outcome * outcome
         squashed = (sign * grades - np.sign(sign * grades) / 2) / top  # the middle of each grade
         returns = (squashed / (1 - abs(squashed))).round(2).reshape(-1, members)[::-1]
@@ -53,25 +73,29 @@ class Neighbours(Stage[Memory]):
             "distance": round(float(distance), 4),
             "outcome": outcome,
             "window": (returns if members > 1 else returns[:, 0]).tolist(),
-            "mirrored": bool(sign != memory.asked[present]["sign"]),
+            "mirrored": bool(sign != memory.asked["sign"]),
         }
 
 
 @kernel
-def _advance(steps: Steps, memory: Memory, settings: Settings) -> None:
-    for i in range(len(steps.rows)):
-        step = steps.rows[i]
-        status, step_windows = memory.status[step.slot], memory.step_windows[step.slot]
-        turn = step.seq % len(step_windows)
-        if step.teaches and step.outcome and step_windows[turn]:
-            teach(memory, step.slot, step_windows[turn], step.outcome, settings)
-        returns = steps.returns[i][: step.members]
+def _advance(piece: Piece, memory: Memory, placed: Placed) -> None:
+    (settings, column), horizons = placed, piece.opinions.shape[1]
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
+        slot = step.slot
+        for lesson in lessons_of(piece, step):
+            is_studied = lesson.outcome and lesson.study >= 0 and lesson.lane < horizons
+            if is_studied and memory.studied[slot, lesson.study].number:
+                teach(memory, slot, lesson.lane, lesson.study, lesson.outcome, lesson.study_overlap)
+        returns = piece.returns[i][: step.members]
         if _has_moved(returns):  # a level step leaves the window, and so the forecast, as it was
-            status.members = step.members
-            _slide(memory.window[step.slot], returns, settings.top_grades[step.members])
-            ask(memory, step.slot, step.ts, settings)
-        step_windows[turn] = status.asked
-        step.p_neighbours = status.p_up
+            memory.status[slot].members = step.members
+            _slide(memory.window[slot], returns, settings.top_grades[step.members])
+            ask(memory, slot, step.ts, settings)
+        for horizon in range(horizons):
+            piece.opinions[i, horizon, column] = memory.p_up[slot, horizon]
+            if piece.tickets[i, horizon].study >= 0:
+                hold(memory, slot, horizon, piece.tickets[i, horizon].study)
 
 
 @inline

@@ -83,23 +83,23 @@ def measure(search: Search, distances: Array, columns: Array, query: Array, star
 def lowest_rung(distances: Array, wanted: int, rung: int) -> int:
     """The rung of the smallest ball that holds `wanted` windows. The walk starts from `rung`."""
     step = 1 if _count_under(distances, LADDER[rung]) < wanted else -1
-    while rung + step >= 0:
+    while 0 <= rung + step < len(LADDER):
         enough = _count_under(distances, LADDER[rung + step]) >= wanted
         if enough == (step > 0):
             break
         rung += step
-    return rung + (step > 0)
+    return min(rung + (step > 0), len(LADDER) - 1)
 
 
 @inline
 def tally(distances: Array, bound: int, outcomes: Array) -> tuple[int, int, int]:
-    """How many windows lie under the bound, and their sums in the two rows of outcomes."""
+    """How many windows with an outcome lie under the bound, and their sums in the two rows of outcomes."""
     narrow = np.int16
     count, first, second, limit = narrow(0), narrow(0), narrow(0), narrow(bound)
     first_row, second_row = outcomes[0], outcomes[1]
     for i in range(len(distances)):
         inside = distances[i] < limit
-        count = narrow(count + inside)
+        count = narrow(count + (inside * first_row[i] & 1))
         first = narrow(first + inside * first_row[i])
         second = narrow(second + inside * second_row[i])
     return int(count), int(first), int(second)

@@ -42,7 +42,6 @@ class NetworkSettings(NamedTuple):
     deletion_share: float
     forgetting: float
     ridge: float
-    sample_weight: float
     logistic: bool  # then the penalties adapt, too: a class's noise is known, and a number's is not
     terms: Array  # scratch, as are the rest
     gain: Array
@@ -68,9 +67,7 @@ def blank_network(config: NetworkConfig, dimensions: int, inputs: int) -> Networ
     )
 
 
-def network_settings(
-    config: NetworkConfig, terms: int, sample_weight: float, logistic: bool
-) -> NetworkSettings:
+def network_settings(config: NetworkConfig, terms: int, logistic: bool) -> NetworkSettings:
     return NetworkSettings(
         float(config.first_width),
         float(config.last_width or (0.19 if config.literal else 0.13)),
@@ -78,7 +75,6 @@ def network_settings(
         float(config.deletion_share),
         float(config.forgetting),
         float(config.ridge),
-        sample_weight,
         logistic,
         np.zeros(terms),
         np.zeros(terms),
@@ -100,12 +96,18 @@ def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Ar
 
 @inline
 def learn(
-    state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array, target: float, head_start: float
+    state: NetworkState,
+    slot: int,
+    settings: NetworkSettings,
+    inputs: Array,
+    target: float,
+    head_start: float,
+    weight: float,
 ) -> None:
     counts = state.counts[slot]
     fit = Fit(state.weights[slot], state.covariance[slot], settings.gain)
     fitted = output(state, slot, settings, inputs)
-    weight, error = settings.sample_weight, target - fitted
+    error = target - fitted
     if settings.logistic:  # least squares on the tangent at the present forecast: a Newton step
         chance = sigmoid(head_start + fitted)
         curvature = max(chance * (1 - chance), LEAST_CURVATURE)

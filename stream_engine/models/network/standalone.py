@@ -96,7 +96,7 @@ class StandaloneNetwork:
 
     def _prepare(self) -> None:
         names = self.names
-        self._settings = network_settings(self._config, self.state.weights.shape[1], 1.0, self._logistic)
+        self._settings = network_settings(self._config, self.state.weights.shape[1], self._logistic)
         self._pack: Callable[..., None] = struct.Struct(f"{len(names)}d").pack_into
         self._pick = operator.itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
 
@@ -148,7 +148,7 @@ def _kernels() -> tuple[Callable[..., None], Callable[..., float]]:
 @kernel
 def _learn(inputs: Array, state: NetworkState, settings: NetworkSettings, target: float) -> None:
     _scale(inputs)
-    learn(state, 0, settings, inputs[SCALED], target, 0.0)
+    learn(state, 0, settings, inputs[SCALED], target, 0.0, 1.0)
 
 
 @kernel

@@ -84,7 +84,7 @@ def match(shapes: Array, sequence: Array, length: int, rules: Rules, counts: Arr
 
 @inline
 def learn(alphabet: Alphabet, sequence: Array, length: int, rules: Rules) -> None:
-    """Takes in the subsequences that `match` has just measured. Call `bury` next."""
+    """Takes in the subsequences that `match` has just measured. Call `free_faded` next."""
     kept = 1.0
     for taken in range(rules.shortest, length + 1):
         receptor = _nearest(rules.distances[taken], len(alphabet.strengths), rules.radius)
@@ -101,7 +101,7 @@ def learn(alphabet: Alphabet, sequence: Array, length: int, rules: Rules) -> Non
 
 
 @inline
-def bury(alphabet: Alphabet, rules: Rules) -> int:
+def free_faded(alphabet: Alphabet, rules: Rules) -> int:
     """Frees the place of one receptor that has faded, and returns it; -1 once there is none."""
     strengths, lengths, dead = alphabet.strengths, alphabet.shapes[-1], -1
     for receptor in range(len(strengths)):

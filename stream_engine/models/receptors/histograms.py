@@ -15,14 +15,14 @@ _PRIOR = 4.0  # outcomes' worth of belief in a coin
 class Memory(NamedTuple):
     counts: Array  # receptor × histogram
     inverse_norms: Array
-    outcomes: Array  # 1 up, -1 down, 0 level or not known yet
+    outcomes: Array  # horizon × histogram: 1 up, -1 down, 0 level or not known yet
 
 
-def blank_memory(receptors: int, histograms: int) -> Memory:
+def blank_memory(receptors: int, histograms: int, horizons: int = 1) -> Memory:
     return Memory(
         np.zeros((receptors, histograms), np.uint8),
         np.zeros(histograms, np.float32),
-        np.zeros(histograms, np.int8),
+        np.zeros((horizons, histograms), np.int8),
     )
 
 
@@ -41,24 +41,29 @@ def store(memory: Memory, place: int, histogram: Array) -> None:
     for receptor in range(len(histogram)):
         memory.counts[receptor, place] = min(histogram[receptor], _MAX_COUNT)
     memory.inverse_norms[place] = inverse_norm(histogram)
-    memory.outcomes[place] = 0
+    for horizon in range(len(memory.outcomes)):
+        memory.outcomes[horizon, place] = 0
 
 
 @inline
-def vote(memory: Memory, histogram: Array, k: int, worth: float, similarity: Array) -> float:
-    """The chance of up after `histogram`; NaN if it is empty, or shares no receptor with a known past.
+def find_nearest(memory: Memory, histogram: Array, k: int, similarity: Array) -> None:
+    """Leaves the similarity of the k nearest that have an outcome, and of any tied with the last; else 0."""
+    _cosines(memory, histogram, inverse_norm(histogram), similarity)
+    least = np.int32(_kth_greatest(similarity, k))
+    for place in range(len(similarity)):
+        similarity[place] *= similarity[place] >= least
 
-    Each of the k nearest, and any tied with the last, counts as `worth` outcomes times its similarity.
+
+@inline
+def vote(outcomes: Array, similarity: Array, worth: float) -> float:
+    """The chance of up by the nearest histograms; NaN if none shares a receptor and has an outcome.
+
+    Each counts as `worth` outcomes times its similarity.
     """
-    scale = inverse_norm(histogram)
-    if scale == 0:
-        return math.nan
-    _cosines(memory, histogram, scale, similarity)
-    least, outcomes = np.int32(_kth_greatest(similarity, k)), memory.outcomes
     total = balance = np.int32(0)
     for place in range(len(similarity)):
-        weight = np.int32(similarity[place] * (similarity[place] >= least))
-        total, balance = np.int32(total + weight), np.int32(balance + weight * outcomes[place])
+        signed = np.int32(similarity[place] * outcomes[place])
+        total, balance = np.int32(total + abs(signed)), np.int32(balance + signed)
     return float(0.5 + 0.5 * balance / (total + _PRIOR * _GRADES / worth)) if total else math.nan
 
 
@@ -71,14 +76,12 @@ def _cosines(memory: Memory, histogram: Array, scale: float, similarity: Array) 
             count, counts = np.uint8(min(histogram[receptor], _MAX_COUNT)), memory.counts[receptor]
             for place in range(len(similarity)):
                 similarity[place] += count * counts[place]
-    to_grades, inverse_norms, outcomes = (
-        np.float32(scale * (_GRADES - 1)),
-        memory.inverse_norms,
-        memory.outcomes,
-    )
-    for place in range(len(similarity)):
-        grade = np.int32(np.float32(similarity[place]) * inverse_norms[place] * to_grades)
-        similarity[place] = grade * (outcomes[place] != 0)
+    to_grades, inverse_norms = np.float32(scale * (_GRADES - 1)), memory.inverse_norms
+    for place in range(len(similarity)):  # negative until the histogram proves to have an outcome
+        similarity[place] = -np.int32(np.float32(similarity[place]) * inverse_norms[place] * to_grades)
+    for outcomes in memory.outcomes:
+        for place in range(len(similarity)):
+            similarity[place] = abs(similarity[place]) if outcomes[place] else similarity[place]
 
 
 @inline

@@ -6,36 +6,50 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.config import Config
+from stream_engine.config.engine import Config
+from stream_engine.models.model import Model
 from stream_engine.models.receptors.alphabet import (
     Alphabet,
     Rules,
     blank_alphabet,
     blank_sequence,
-    bury,
+    free_faded,
     learn,
     match,
     push,
     rules_of,
 )
 from stream_engine.models.receptors.dtw import shape_in
-from stream_engine.models.receptors.histograms import Memory, blank_memory, inverse_norm, store, vote
-from stream_engine.models.receptors.segments import SEGMENTER, close, extend, tolerance_for, unscaled
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import Steps
+from stream_engine.models.receptors.histograms import (
+    Memory,
+    blank_memory,
+    find_nearest,
+    inverse_norm,
+    store,
+    vote,
+)
+from stream_engine.models.receptors.segments import (
+    MAX_DURATION,
+    SEGMENTER,
+    close,
+    extend,
+    tolerance_for,
+    unscaled,
+)
+from stream_engine.records.lanes import Lanes
+from stream_engine.records.stage import ANY_NUMBER, SIGN, ByLane, Limits
+from stream_engine.records.steps import Piece, lessons_of, step_count
 
 # The window slides a part at a time, and a histogram is stored each time it does.
 _PARTS = 4
 _STRONGEST = 12
+_LONGEST_WINDOW = 100_000.0
 
 CLOCK = np.dtype(
     [
-        ("p_up", "f8"),
         ("part", "i8"),  # which row of `matches` is filling
         ("steps_in_part", "i8"),
         ("stored", "i8"),  # histograms so far
-        ("settled", "i8"),  # of those, the ones whose outcome has come
-        ("due", "i8", _PARTS + 1),  # the step that brings each of the others' outcome
     ],
     align=True,
 )
@@ -55,45 +69,59 @@ class State(NamedTuple):
     # A Memory.
     counts: Array
     inverse_norms: Array
-    outcomes: Array
+    outcomes: ByLane
+    seqs: Array  # of the stored histograms' steps
+    settled: ByLane  # how many histograms have had their outcome
+    p_up: ByLane
 
 
 class Settings(NamedTuple):
     rules: Rules
     tolerance: float
-    horizon: int
-    part_steps: int
+    window: int
+    lanes: Array
+    column: int
     k: int
     histogram: Array
     similarity: Array
 
 
-class Receptors(Stage[State]):
-    def __init__(self, config: Config) -> None:
-        own = config.receptors
-        window = max(own.window, config.horizon)
-        clock = np.zeros((), CLOCK)
-        clock["p_up"] = math.nan
+class Receptors(Model[State]):
+    def __init__(self, config: Config, column: int) -> None:
+        own, horizons = config.receptors, len(config.horizons)
         blank = State(
             np.zeros((), SEGMENTER),
-            clock,
+            np.zeros((), CLOCK),
             blank_sequence(own),
             np.zeros((_PARTS + 1, own.capacity), np.int32),
             *blank_alphabet(own),
-            *blank_memory(own.capacity, own.histograms),
+            *blank_memory(own.capacity, own.histograms, horizons),
+            np.zeros(own.histograms, np.int64),
+            np.zeros(horizons, np.int64),
+            np.full(horizons, math.nan),
         )
         settings = Settings(
             rules_of(own),
-            own.tolerance * tolerance_for(window),
-            config.horizon,
-            math.ceil(window / _PARTS),
+            float(own.tolerance),
+            own.window,
+            Lanes(config).table[:horizons],
+            column,
             own.k,
             np.zeros(own.capacity, np.int32),
             np.zeros(own.histograms, np.int32),
         )
         super().__init__(_advance, blank, settings)
 
-    def explain(self, slot: int) -> dict[str, Any]:
+    def limits(self) -> Limits:
+        return {
+            "segmenter.duration": (0, MAX_DURATION - 1),
+            "clock.part": (0, _PARTS),
+            "random": (1, 2**31 - 2),
+            "outcomes": SIGN,
+            "gaps": ANY_NUMBER,
+        }
+
+    def explain(self, slot: int, horizon: int = 0) -> dict[str, Any]:
         """The receptors matched in the trailing window, and the strongest of all.
 
         A shape is [slope in basis points a step, duration in steps] for each segment, oldest first, at the
@@ -104,7 +132,7 @@ class Receptors(Stage[State]):
         matches = own.matches.sum(axis=0)
 
         def describe(receptor: int) -> dict[str, Any]:
-            outcomes = own.outcomes[own.counts[receptor] > 0]
+            outcomes = own.outcomes[horizon, own.counts[receptor] > 0]
             return {
                 "shape": unscaled(shape_in(own.shapes, receptor), *scale),
                 "firing_strength": float(own.strengths[receptor]),
@@ -121,37 +149,59 @@ class Receptors(Stage[State]):
 
 
 @kernel
-def _advance(steps: Steps, state: State, settings: Settings) -> None:
-    for row in range(len(steps.rows)):
-        step = steps.rows[row]
+def _advance(piece: Piece, state: State, settings: Settings) -> None:
+    for i in range(step_count(piece)):
+        step = piece.steps[i]
         slot = step.slot
         segmenter, clock = state.segmenter[slot], state.clock[slot]
-        _settle(clock, state.outcomes[slot], step)
+        window = _window(step, settings)
+        part_steps, tolerance = math.ceil(window / _PARTS), settings.tolerance * tolerance_for(window)
+        for lesson in lessons_of(piece, step):
+            if lesson.lane < len(settings.lanes):
+                _settle(state, slot, lesson, part_steps)
 
         changed = False
-        duration = extend(segmenter, step.move, settings.tolerance)
+        duration = extend(segmenter, step.move, tolerance)
         if duration:
             alphabet, sequence, matches = _alphabet(state, slot), state.sequence[slot], state.matches[slot]
-            push(sequence, *close(segmenter, duration, settings.tolerance))
+            push(sequence, *close(segmenter, duration, tolerance))
             length = min(segmenter.segments, len(sequence))
             changed = match(alphabet.shapes, sequence, length, settings.rules, matches[clock.part]) > 0
             learn(alphabet, sequence, length, settings.rules)
-            changed |= _forget_the_dead(alphabet, settings.rules, matches, state.counts[slot])
+            changed |= _clear_faded(alphabet, settings.rules, matches, state.counts[slot])
 
         clock.steps_in_part += 1
-        slides = clock.steps_in_part == settings.part_steps
+        slides = clock.steps_in_part >= part_steps
         if slides:
             _slide(clock, state.matches[slot])
         if changed or slides:
             memory = Memory(state.counts[slot], state.inverse_norms[slot], state.outcomes[slot])
             _sum_parts(state.matches[slot], settings.histogram)
-            worth = min(1.0, settings.part_steps / settings.horizon)
-            clock.p_up = vote(memory, settings.histogram, settings.k, worth, settings.similarity)
-            if slides and inverse_norm(settings.histogram) > 0:
-                store(memory, clock.stored % len(memory.outcomes), settings.histogram)
-                clock.due[clock.stored % (_PARTS + 1)] = step.seq + settings.horizon
+            matched = inverse_norm(settings.histogram) > 0
+            if matched:
+                find_nearest(memory, settings.histogram, settings.k, settings.similarity)
+            for horizon in range(len(settings.lanes)):
+                worth = min(1.0, part_steps / piece.tickets[i, horizon].span)
+                state.p_up[slot, horizon] = (
+                    vote(memory.outcomes[horizon], settings.similarity, worth) if matched else math.nan
+                )
+            if slides and matched:
+                place = clock.stored % len(memory.inverse_norms)
+                store(memory, place, settings.histogram)
+                state.seqs[slot, place] = step.seq
                 clock.stored += 1
-        step.p_receptors = clock.p_up
+        for horizon in range(len(settings.lanes)):
+            piece.opinions[i, horizon, settings.column] = state.p_up[slot, horizon]
+
+
+@inline
+def _window(step: Record, settings: Settings) -> float:
+    """In steps: as long as the longest horizon, if that is more than the setting."""
+    window = float(settings.window)
+    for lane in settings.lanes:
+        if not lane.on_clock or step.spacing > 1:
+            window = max(window, min(lane.length / (step.spacing if lane.on_clock else 1.0), _LONGEST_WINDOW))
+    return window
 
 
 @inline
@@ -162,18 +212,23 @@ def _alphabet(state: State, slot: int) -> Alphabet:
 
 
 @inline
-def _settle(clock: Record, outcomes: Array, step: Record) -> None:
-    if clock.settled < clock.stored and clock.due[clock.settled % (_PARTS + 1)] == step.seq:
-        outcomes[clock.settled % len(outcomes)] = step.outcome
-        clock.settled += 1
+def _settle(state: State, slot: int, lesson: Record, part_steps: int) -> None:
+    """A histogram whose own step had no lesson takes the next one, if that is from the same part."""
+    seqs, settled, stored = state.seqs[slot], state.settled[slot], state.clock[slot].stored
+    number = max(settled[lesson.lane], stored - len(seqs))
+    while number < stored and seqs[number % len(seqs)] <= lesson.seq:
+        if lesson.seq - seqs[number % len(seqs)] < part_steps:
+            state.outcomes[slot, lesson.lane, number % len(seqs)] = lesson.outcome
+        number += 1
+    settled[lesson.lane] = number
 
 
 @inline
-def _forget_the_dead(alphabet: Alphabet, rules: Rules, matches: Array, counts: Array) -> bool:
-    """Their matches must not pass to the next owners of their places. Returns whether the window had any."""
+def _clear_faded(alphabet: Alphabet, rules: Rules, matches: Array, counts: Array) -> bool:
+    """Their matches must not pass to the next owners of their places. Says whether the window had any."""
     changed = False
     while True:
-        dead = bury(alphabet, rules)
+        dead = free_faded(alphabet, rules)
         if dead < 0:
             return changed
         for place in range(counts.shape[1]):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array, Record, inline
+from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import follow, settling_rate
 
 LEVELS = 256  # a scaled slope or duration is a whole number from 0 to this, which stands for 1
@@ -32,7 +32,8 @@ SEGMENTER = np.dtype(
 )
 
 
-def tolerance_for(window: int) -> float:
+@kernel
+def tolerance_for(window: float) -> float:
     """In roughnesses. A random walk's segments lengthen with its square, so a window holds several."""
     return min(math.sqrt(window / 32), 3.0)
 

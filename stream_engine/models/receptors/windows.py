@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, kernel
-from stream_engine.models.receptors.alphabet import Alphabet, Rules, bury, learn, match, push
+from stream_engine.models.receptors.alphabet import Alphabet, Rules, free_faded, learn, match, push
 from stream_engine.models.receptors.segments import close, extend, scaled
 
 
@@ -62,7 +62,7 @@ def _scan(
             if learning:
                 learn(alphabet, sequence, length, rules)
                 while True:
-                    dead = bury(alphabet, rules)
+                    dead = free_faded(alphabet, rules)
                     if dead < 0:
                         break
                     histograms[window, dead], died[dead] = 0, True

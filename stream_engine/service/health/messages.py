@@ -36,7 +36,7 @@ class Status(Struct):
     health: Health | None = None
     name: str = ""
     bar: str = ""
-    horizon: int = 0
+    horizon: int | str = 0
     symbols: int = 0
     quiet_symbols: Annotated[tuple[str, ...], Meta(description="Up to 20 that have no recent tick.")] = ()
     session_seconds: Annotated[int | None, Meta(description="How long the broker waits for it.")] = None

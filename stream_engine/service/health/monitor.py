@@ -12,7 +12,7 @@ from stream_connectors.errors import quoted
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.mqtt.topics import topic_level
 from stream_engine.config.engine import duration_ns
-from stream_engine.records.steps import WARMING_UP
+from stream_engine.records.signals import WARMING_UP
 from stream_engine.service.core import Core
 from stream_engine.service.health.freshness import Freshness
 from stream_engine.service.settings import ServiceConfig
@@ -99,7 +99,7 @@ class Monitor:
             "health": self.health,
             "name": self._settings.name,
             "bar": core.engine.config.bar,
-            "horizon": core.engine.config.horizon,
+            "horizon": core.engine.horizons[0],
             "symbols": len(core.engine.symbols),
             "quiet_symbols": self._freshness.sort(time.time_ns())[1][:_SYMBOLS_NAMED],
             "session_seconds": self.session_seconds,
@@ -172,6 +172,6 @@ class Monitor:
     def _score(self, slot: int) -> Publication:
         engine = self._core.engine
         symbol = engine.symbols[slot]
-        card = {"symbol": symbol, **engine.scorekeeper.card(slot, engine.mixer.shares)}
+        card = {"symbol": symbol, **engine.card(symbol)}
         topic = self._settings.engine_topic(f"scores/{topic_level(symbol)}")
         return Publication(topic, msgspec.json.encode(card), 0, True)

@@ -14,6 +14,7 @@ import msgspec
 
 from stream_connectors.errors import InputError
 from stream_engine.config import Config
+from stream_engine.engine.changes import check_fits
 from stream_engine.engine.core import Engine
 from stream_engine.engine.snapshot import Snapshot
 from stream_engine.service.store.checkpoints import Checkpoints
@@ -101,7 +102,7 @@ class StateFolder:
     def _start_from(self, position: int) -> None:
         """Lets go of older checkpoints, from which no entries lead here, and makes a spare."""
         self.checkpoints.remove(set(self.checkpoints.positions()) - {position})
-        self.append(Entry(position + 1), notes={"horizon": self.engine.config.horizon})
+        self.append(Entry(position + 1), notes={"horizons": list(self.engine.horizons)})
         self.begin_checkpoint()()
 
     def _write_checkpoint(self, position: int, snapshot: Snapshot) -> None:
@@ -137,7 +138,7 @@ class StateFolder:
             self.checkpoints.write(0, self.engine.snapshot())
             positions = [0]
         position, snapshot = self.checkpoints.first_sound(reversed(positions))
-        snapshot.check_fits(config)
+        check_fits(snapshot.config, config)
         if position and not (self.path / JOURNAL).exists():
             log.warning("%s has no journal; any ticks after its last checkpoint are lost", self.path)
         self.journal = self._held.enter_context(contextlib.closing(Journal(self.path / JOURNAL)))
@@ -159,7 +160,8 @@ class StateFolder:
         if position > self.journal.last or not self.journal.last:
             self._start_from(position)
         if engine.config != config:
-            self.append(Entry(self.journal.last + 1, settings=msgspec.json.encode(config)))
+            changed = Entry(self.journal.last + 1, settings=msgspec.json.encode(config))
+            self.append(changed, notes={"horizons": list(config.horizons)})
 
     def _count(self, entry: Entry) -> None:
         self._work += len(entry.ticks) + _ENTRY_TICKS

@@ -13,10 +13,11 @@ import numpy as np
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import MARKET, TICK
 from stream_engine.compiled.kernel import Array
+from stream_engine.engine.migrations import signals_of_format_1
 from stream_engine.engine.snapshot import DamagedState
-from stream_engine.service.store.stored import SIGNAL
+from stream_engine.records.signals import SIGNAL
 
-FORMAT = 1
+FORMAT = 2
 MARK_BYTES = 8
 REMEMBERED = 2**17  # marks: twice as many as a broker has ids for
 _MARKS_AT_ONCE = 256  # are let go
@@ -83,6 +84,13 @@ class Journal:
             self.notes: dict[str, Any] = {
                 name: msgspec.json.decode(value) for name, value in db.execute("SELECT * FROM notes")
             }
+            if version == 1:
+                added = {"format_1_until": self.last, "horizons": [self.notes.get("horizon")]}
+                self.notes |= added
+                if not read_only:
+                    with self._writing():
+                        self._put_notes(added)
+                        db.execute(f"PRAGMA user_version = {FORMAT}")
             self._messages: int = self._one("SELECT max(messages_so_far) FROM marks") or 0
 
     def close(self) -> None:
@@ -132,7 +140,9 @@ class Journal:
                 if checksum != _checksum(parts):
                     raise sqlite3.DatabaseError(f"entry {after} does not match its checksum")
             settings, withheld, signals, ticks = parts
-            yield Entry(after, np.frombuffer(ticks, TICK), np.frombuffer(signals, SIGNAL), withheld, settings)
+            is_old = after <= self.notes.get("format_1_until", 0)
+            rows = signals_of_format_1(signals) if is_old else np.frombuffer(signals, SIGNAL)
+            yield Entry(after, np.frombuffer(ticks, TICK), rows, withheld, settings)
 
     def marks(self) -> bytes:
         """Those of the latest messages, oldest first."""

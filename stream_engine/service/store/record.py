@@ -14,7 +14,6 @@ from stream_engine.service.store.checkpoints import Checkpoints
 from stream_engine.service.store.folder import JOURNAL
 from stream_engine.service.store.journal import Journal
 from stream_engine.service.store.recovery import Replay, merged
-from stream_engine.service.store.stored import from_stored
 
 
 class Difference(NamedTuple):
@@ -37,6 +36,10 @@ class Record:
     def trimmed(self) -> bool:
         """Whether the journal has dropped entries to stay under its cap."""
         return self._journal.first > 1
+
+    @property
+    def horizons(self) -> list[int | str]:
+        return list(self._journal.notes["horizons"])
 
     def ticks(self) -> Iterator[TickBatch]:
         for entry in merged(self._journal.entries()):
@@ -65,7 +68,7 @@ class Record:
         return Verdict(agreed, None)
 
     def _batch(self, stored: Array) -> SignalBatch:
-        return from_stored(stored, self._journal.symbols, self._journal.notes["horizon"])
+        return SignalBatch(self._journal.symbols, self.horizons, stored)
 
     def _reached(self, position: int) -> None:
         first = self._journal.first

@@ -10,8 +10,8 @@ from stream_engine.compiled.kernel import Array
 from stream_engine.config import Config
 from stream_engine.engine.core import Engine
 from stream_engine.engine.snapshot import DamagedState
+from stream_engine.records.signals import SIGNAL
 from stream_engine.service.store.journal import Entry, Journal
-from stream_engine.service.store.stored import SIGNAL, to_stored
 
 _RUN_TICKS = 65_536
 
@@ -47,7 +47,7 @@ class Replay:
             if entry.settings:
                 config = Config.build(msgspec.json.decode(entry.settings))
                 self.engine = Engine.restore(self.engine.snapshot(), config)
-            yield entry, to_stored(self.engine.process(TickBatch(self._journal.symbols, entry.ticks)))
+            yield entry, self.engine.process(TickBatch(self._journal.symbols, entry.ticks)).rows
 
     def _unbroken(self) -> Iterator[Entry]:
         for expected, entry in enumerate(self._journal.entries(self._after), self._after + 1):

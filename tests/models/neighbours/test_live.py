@@ -9,22 +9,14 @@ from stream_connectors.errors import InputError
 from stream_engine import Config, Engine
 from stream_engine.models.neighbours.model import Neighbours
 from stream_engine.models.neighbours.selectors import SELECTORS
-from stream_engine.records.steps import blank_steps
 from tests.models.neighbours.twins import LiveNeighbours
+from tests.rig import Rig, steps_at
 
 
-def steps_of(returns, horizon):
+def steps_of(returns):
     returns = returns.reshape(len(returns), -1)
-    steps = blank_steps(*returns.shape)
-    rows, path = steps.rows, returns[:, 0].cumsum()
+    steps = steps_at(1e6 + returns[:, 0].cumsum(), returns.shape[1])
     steps.returns[:] = returns
-    rows["seq"] = np.arange(1, len(rows) + 1)
-    rows["ts"], rows["members"], rows["teaches"] = (
-        rows["seq"] * 10**9,
-        returns.shape[1],
-        rows["seq"] > horizon,
-    )
-    rows["outcome"][horizon:] = np.sign(path[horizon:] - path[:-horizon])
     return steps
 
 
@@ -33,10 +25,7 @@ def model_after(steps, horizon=1, **settings):
     config = Config.build(
         {"horizon": horizon, "basket": basket if basket[1:] else [], "neighbours": settings}
     )
-    model = Neighbours(config)
-    model.reserve(1)
-    model.advance(steps)
-    return model, config
+    return Rig(config, Neighbours(config, 0)).advance(steps), config
 
 
 def trending(shape, level_share=0.0):
@@ -48,12 +37,12 @@ def trending(shape, level_share=0.0):
 @pytest.mark.parametrize("selector", SELECTORS)
 @pytest.mark.parametrize(("horizon", "members", "level_share"), [(1, 1, 0.0), (4, 1, 0.6), (2, 3, 0.5)])
 def test_agrees_with_the_twin(selector, horizon, members, level_share):
-    steps = steps_of(trending((160, members), level_share), horizon)
+    steps = steps_of(trending((160, members), level_share))
     sizes = {"k": [3, 12], "radius": [0.13, 0.37], "rho": [0.21, 0.83], "cells": [2, 8], "shrinkage": 1}
     _, config = model_after(steps, horizon, selector=selector, capacity=37, windows=[1, 3, 4], **sizes)
     twin = LiveNeighbours(config, members)
-    expected = np.array(list(map(twin.step, steps.returns, steps.rows["outcome"])))
-    np.testing.assert_allclose(steps.rows["p_neighbours"], expected, atol=1e-5)
+    expected = np.array(list(map(twin.step, steps.returns, steps.outcomes(horizon))))
+    np.testing.assert_allclose(steps.opinions, expected, atol=1e-5)
     assert np.nanstd(expected) > 0.002  # far above the tolerance
 
 
@@ -65,46 +54,44 @@ def test_learns_a_rule_about_sizes(ratio, spread):
 
 @pytest.mark.parametrize("horizon", [1, 10, 100])
 def test_stays_near_a_coin_on_noise(horizon):
-    steps = steps_of(np.random.default_rng(horizon).standard_normal(30_000), horizon)
+    steps = steps_of(np.random.default_rng(horizon).standard_normal(30_000))
     model_after(steps, horizon)
-    assert np.nanmean((steps.rows["p_neighbours"] - 0.5) ** 2) * 4 < 0.003
+    assert np.nanmean((steps.opinions - 0.5) ** 2) * 4 < 0.003
 
 
 def test_finds_a_bounce_among_level_steps():
     trades = np.random.default_rng(0).random(20_000) < 0.1
-    steps = steps_of(np.diff(trades.cumsum() % 2, prepend=0) * 3.0, horizon=1)
+    steps = steps_of(np.diff(trades.cumsum() % 2, prepend=0) * 3.0)
     model_after(steps)
-    forecasts, outcomes = steps.rows["p_neighbours"][9_999:-1], steps.rows["outcome"][10_000:]
+    forecasts, outcomes = steps.opinions[9_999:-1], steps.outcomes(1)[10_000:]
     assert (forecasts[outcomes > 0] > 0.95).all() and (forecasts[outcomes < 0] < 0.05).all()
 
 
 def test_a_drift_is_not_counted_by_both_panels():
     random = np.random.default_rng(0)
-    steps = steps_of(
-        np.where(random.random(20_000) < 0.8, 1, -1) * random.lognormal(0, 0.3, 20_000), horizon=1
-    )
+    steps = steps_of(np.where(random.random(20_000) < 0.8, 1, -1) * random.lognormal(0, 0.3, 20_000))
     model_after(steps)
-    assert steps.rows["p_neighbours"][10_000:].mean() == pytest.approx(0.8, abs=0.02)
+    assert steps.opinions[10_000:].mean() == pytest.approx(0.8, abs=0.02)
 
 
 def test_abstains_on_flat_prices():
-    steps = steps_of(np.zeros(100), horizon=1)
+    steps = steps_of(np.zeros(100))
     model, _ = model_after(steps)
-    assert np.isnan(steps.rows["p_neighbours"]).all()
+    assert np.isnan(steps.opinions).all()
     assert model.explain(0) == {"stored": 0, "matches": []}
 
 
 def test_the_widest_windows_do_not_overflow():
     extremes = np.where(np.arange(200) % 2, 8.0, -8.0)[:, None] * np.ones(32)
     extremes[:, 0] = 8  # so that no window is turned over
-    model, _ = model_after(steps_of(extremes, horizon=1), windows=[63])
+    model, _ = model_after(steps_of(extremes), windows=[63])
     assert 0 <= model.state.distances.min() < 30_000 < model.state.distances.max()
 
 
 def test_explains_with_the_times_and_outcomes_of_past_windows():
     pattern = [0.5, -2.0, 1.0]
     returns = np.r_[trending(300), pattern, -1, trending(50), np.negative(pattern), 1, trending(50), pattern]
-    model, _ = model_after(steps_of(returns, horizon=1))
+    model, _ = model_after(steps_of(returns))
     explained = json.loads(json.dumps(model.explain(0), allow_nan=False))
     mirrored, same, other, *_ = explained["matches"]
     assert explained["stored"] == len(returns) - 3
@@ -150,7 +137,7 @@ def test_impossible_settings_are_refused(settings, message):
 
 def test_a_panel_that_is_wrong_for_long_does_not_blow_up():
     swings = np.resize(np.repeat([1.0, -1.0], 10), 60_000)  # the stored outcomes lean the wrong way
-    steps = steps_of(swings, horizon=1)
+    steps = steps_of(swings)
     model, _ = model_after(steps, capacity=16, k=[8, 16])
-    assert np.isfinite(steps.rows["p_neighbours"][100:]).all()
-    assert model.state.weights[0].sum(axis=1) == pytest.approx([1, 1], abs=1e-8)
+    assert np.isfinite(steps.opinions[100:]).all()
+    assert model.state.weights[0, 0].sum(axis=1) == pytest.approx([1, 1], abs=1e-8)

@@ -7,27 +7,13 @@ import pytest
 from stream_connectors.errors import InputError
 from stream_engine import Config, Engine
 from stream_engine.models.receptors.model import Receptors
-from stream_engine.records.steps import blank_steps
 from tests.models.receptors.planted import READINGS, WINDOW, planted
+from tests.rig import Rig, steps_at
 
 
-def steps_of(prices, horizon):
-    steps = blank_steps(len(prices))
-    steps.rows["seq"] = 1 + np.arange(len(prices))
-    steps.rows["move"][1:] = np.diff(np.log(prices))
-    steps.rows["teaches"][horizon:] = True
-    steps.rows["outcome"][horizon:] = np.sign(prices[horizon:] - prices[:-horizon])
-    return steps
-
-
-def new_model(horizon, symbols=1, **settings):
-    model = Receptors(Config.build({"horizon": horizon, "receptors": settings}))
-    model.reserve(symbols)
-    return model
-
-
-def part(steps, rows):
-    return steps._make(each[rows] for each in steps)
+def new_rig(horizon, symbols=1, **settings):
+    config = Config.build({"horizon": horizon, "receptors": settings})
+    return Rig(config, Receptors(config, 0), symbols)
 
 
 def walk(seed, count):
@@ -43,53 +29,53 @@ def test_planted_patterns_are_called_with_only_the_horizon_set(reading):
 
 
 def test_batch_cuts_and_other_symbols_change_nothing():
-    alone = steps_of(walk(0, 20_000), 10)
-    new_model(10).advance(alone)
-    mixed = blank_steps(40_000)
-    mixed.rows[::2], mixed.rows[1::2] = steps_of(walk(1, 20_000), 10).rows, alone.rows
-    mixed.rows["slot"][1::2], mixed.rows["p_receptors"] = 1, 0
-    model = new_model(10, symbols=2)
+    alone = steps_at(walk(0, 20_000))
+    new_rig(10).advance(alone)
+    mixed = steps_at(np.ones(40_000))
+    mixed.rows[::2], mixed.rows[1::2] = steps_at(walk(1, 20_000)).rows, alone.rows
+    mixed.rows["slot"][1::2] = 1
+    rig = new_rig(10, symbols=2)
     for start in range(0, 40_000, 37):
-        model.advance(part(mixed, slice(start, start + 37)))
-    assert np.isfinite(alone.rows["p_receptors"]).mean() > 0.2
-    np.testing.assert_array_equal(mixed.rows["p_receptors"][1::2], alone.rows["p_receptors"])
+        rig.advance(mixed.part(slice(start, start + 37)))
+    assert np.isfinite(alone.opinions).mean() > 0.2
+    np.testing.assert_array_equal(mixed.opinions[1::2], alone.opinions)
 
 
 @pytest.mark.parametrize("horizon", [1, 10, 33, 401])
 def test_a_histogram_gets_the_outcome_of_its_own_step(horizon):
-    steps, model = steps_of(walk(2, 12_000), horizon), new_model(horizon, radius=0.2, histograms=4096)
+    steps, rig = steps_at(walk(2, 12_000)), new_rig(horizon, radius=0.2, histograms=4096)
     stored_at = []
     for row in range(12_000):
-        model.advance(part(steps, slice(row, row + 1)))
-        stored_at += [row] * (model.state.clock["stored"][0] - len(stored_at))
+        rig.advance(steps.part(slice(row, row + 1)))
+        stored_at += [row] * (rig.stage.state.clock["stored"][0] - len(stored_at))
     due = [row + horizon for row in stored_at if row + horizon < 12_000]
     assert len(due) > 50
-    assert model.state.outcomes[0, : len(due)].tolist() == steps.rows["outcome"][due].tolist()
-    assert not model.state.outcomes[0, len(due) :].any()
+    assert rig.stage.state.outcomes[0, 0, : len(due)].tolist() == steps.outcomes(horizon)[due].tolist()
+    assert not rig.stage.state.outcomes[0, 0, len(due) :].any()
 
 
 def test_a_dead_receptor_leaves_nothing_to_its_heir():
-    steps, model, deaths = steps_of(walk(3, 8000), 10), new_model(10, radius=0.1, forgetting=0.02), 0
+    steps, rig, deaths = steps_at(walk(3, 8000)), new_rig(10, radius=0.1, forgetting=0.02), 0
     for row in range(8000):
-        held = model.state.counts[0].any(axis=1)
-        model.advance(part(steps, slice(row, row + 1)))
-        free = model.state.strengths[0] == 0
+        held = rig.stage.state.counts[0].any(axis=1)
+        rig.advance(steps.part(slice(row, row + 1)))
+        free = rig.stage.state.strengths[0] == 0
         deaths += (held & free).sum()
-        assert not model.state.counts[0, free].any() and not model.state.matches[0][:, free].any()
+        assert not rig.stage.state.counts[0, free].any() and not rig.stage.state.matches[0][:, free].any()
     assert deaths > 10
 
 
 def test_on_a_random_walk_the_opinion_stays_near_a_coin():
-    steps = steps_of(walk(4, 100_000), 10)
-    new_model(10).advance(steps)
-    assert np.nanstd(steps.rows["p_receptors"]) < 0.1
+    steps = steps_at(walk(4, 100_000))
+    new_rig(10).advance(steps)
+    assert np.nanstd(steps.opinions) < 0.1
 
 
 def test_explain_gives_plain_values_in_the_symbols_units():
-    model = new_model(WINDOW)
-    assert model.explain(0) == {"fired": [], "strongest": [], "count": 0}
-    model.advance(steps_of(planted(0, 100)[0][:-WINDOW], WINDOW))
-    told = json.loads(json.dumps(model.explain(0), allow_nan=False))
+    rig = new_rig(WINDOW)
+    assert rig.stage.explain(0) == {"fired": [], "strongest": [], "count": 0}
+    rig.advance(steps_at(planted(0, 100)[0][:-WINDOW]))
+    told = json.loads(json.dumps(rig.stage.explain(0), allow_nan=False))
     assert told["fired"] and all(each["matches"] > 0 for each in told["fired"])
     strongest = told["strongest"][0]
     assert set(strongest) == {"shape", "firing_strength", "ups", "downs"}

@@ -141,7 +141,7 @@ def test_a_changed_subscription_replaces_the_old_one(mosquitto, state):
         serving.wait_until_online()
         wanted = [message for message in TICKS if message.topic == "ticks/A"]
         publish(broker.url, [*TICKS, wanted[0]])
-        wait_for(lambda: serving.counters.published == len(wanted) + 1)
+        wait_for(lambda: serving.counters.published == len(wanted) and serving.counters.duplicates)
     assert serving.counters.messages == len(wanted) + 1
 
 

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-_.]?[01]\d(?:[-_.]?[0-3]\d)?(?!\d)")
 
 
-def point_out_slips(symbols: Sequence[str], file_names: Sequence[str], config: Config) -> None:
+def give_hints(symbols: Sequence[str], file_names: Sequence[str], config: Config) -> None:
     absent = [member for basket in config.baskets for member in basket if member not in symbols]
     if absent:
         log.warning(

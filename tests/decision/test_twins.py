@@ -7,17 +7,29 @@ import pytest
 from stream_connectors.files.frames import frame_batches
 from stream_engine import Engine
 from stream_engine.decision import evidence, magnitude, mixer
-from stream_engine.market.features import FEATURE_NAMES, Features
-from stream_engine.market.outcomes import Outcomes
-from stream_engine.records.steps import NO_SKILL, OPINIONS, WARMING_UP, blank_steps, outcome_weight
+from stream_engine.engine.chain import PIECE
+from stream_engine.market.features import FEATURE_NAMES
+from stream_engine.records.signals import NO_SKILL, OPINIONS, WARMING_UP
 from tests.series import autocorrelated, market, walk
 
 HORIZON = 3
 
 
 def steps_of(ticks):
+    """Each step's record, with its signal, its inputs and the lesson that came with it."""
     (batch,) = frame_batches(ticks)
-    return Engine(horizon=HORIZON).process(batch).rows
+    engine, parts = Engine(horizon=HORIZON), []
+    for start in range(0, len(ticks), PIECE):
+        signals = engine.process(batch.take(slice(start, start + PIECE))).rows
+        piece, count = engine._chain._workers[0].piece, len(signals)
+        steps = piece.steps[:count]
+        taught, lessons = steps["end_lesson"] > steps["first_lesson"], piece.lessons[steps["first_lesson"]]
+        columns = {name: records[name] for records in (steps, signals) for name in records.dtype.names}
+        columns |= {name: lessons[name] * taught for name in ("outcome", "bps", "teaches")}
+        columns |= {"inputs": piece.inputs[:count], "past_inputs": piece.past_inputs[steps["first_lesson"]]}
+        parts.append({name: column.copy() for name, column in columns.items()})
+    kind = [(name, column.dtype, column.shape[1:]) for name, column in parts[0].items()]
+    return np.concatenate([np.rec.fromarrays(list(part.values()), kind) for part in parts])
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +66,7 @@ def test_moves_and_outcomes(rows):
     np.testing.assert_allclose(rows["gap"][1:], gaps / settling(gaps, 1024))
 
     bps = 1e4 * (rows["price"][HORIZON:] / rows["price"][:-HORIZON] - 1)
-    np.testing.assert_allclose(rows["outcome_bps"][HORIZON:], bps, atol=1e-5)
+    np.testing.assert_allclose(rows["bps"][HORIZON:], bps, atol=1e-5)
     assert (rows["outcome"][HORIZON:] == np.sign(bps.round(6))).all()
     assert (rows["teaches"] == (rows["seq"] > HORIZON)).all()
 
@@ -112,23 +124,17 @@ def plain_features(rows, returns):
 
 
 def test_features(rows):
-    steps = blank_steps(len(rows))
-    steps.rows[:] = rows
-    steps.returns[:, 0] = rows["move"] / np.maximum(rows["volatility"], 1e-300)
-    for stage in (Features(), Outcomes(HORIZON)):
-        stage.reserve(1)
-        stage.advance(steps)
-    twin = plain_features(rows, steps.returns[:, 0].astype(float))
+    twin = plain_features(rows, rows["move"] / np.maximum(rows["volatility"], 1e-300))
     for column, name in enumerate(FEATURE_NAMES):
-        np.testing.assert_allclose(steps.features[200:, column], twin[name][200:], atol=1e-4, err_msg=name)
-    assert (steps.past_features == before(steps.features, HORIZON)).all()
+        np.testing.assert_allclose(rows["inputs"][200:, column], twin[name][200:], atol=1e-4, err_msg=name)
+    assert (rows["past_inputs"][HORIZON:] == rows["inputs"][:-HORIZON]).all()
 
 
 def test_mixer(rows):
-    opinions = np.nan_to_num(np.column_stack([rows[f"p_{name}"] for name in OPINIONS]), nan=0.5)
-    log_odds, worth = np.log(opinions / (1 - opinions)), outcome_weight(HORIZON)
-    prior, first_trust = np.array(mixer.STACK_VARIANCE), np.array(mixer.FIRST_TRUST)
-    weights, covariance, trust = np.array(mixer.STACK_START), np.diag(prior), first_trust
+    opinions = np.nan_to_num(np.column_stack([rows[name] for name in OPINIONS]), nan=0.5)
+    log_odds, worth = np.log(opinions / (1 - opinions)), HORIZON**-0.85
+    prior, first_trust = np.array([0.04, 0.2, 0.04]), np.array(mixer.FIRST_TRUST)
+    weights, covariance, trust = np.array([0.0, 1.0, 0.0]), np.diag(prior), first_trust
     experts, p_up = [], []
     for t, outcome in enumerate(rows["outcome"]):
         if outcome:
@@ -152,7 +158,7 @@ def test_magnitude(rows):
     edge, unit = 2 * rows["p_up"] - 1, 1e4 * rows["usual_move"]
     busy = np.minimum(np.sqrt(running(rows["move"] != 0, 1 / 16)) * 8, 7).astype(int)
     cells = busy * 6 + ((1 - np.sqrt(1 - np.abs(edge))) * 6).astype(int)
-    bps = rows["outcome_bps"][HORIZON:]
+    bps = rows["bps"][HORIZON:]
     sizes = np.divide(np.abs(bps), unit[:-HORIZON], out=np.zeros(len(bps)), where=unit[:-HORIZON] > 0)
     prior, agreement, boldness = magnitude.CELL_PRIOR * HORIZON, 0, 0
 
@@ -187,7 +193,7 @@ def test_gate():
             chances = np.array([[forecast] * 2, (forecast + rivals) / 2])
             ours, fair = chances if outcome > 0 else 1 - chances
             stake = -np.diff(1 / (1 + np.log1p(np.array([trials, trials + 1]) / 10)))
-            wealth = np.minimum((wealth + stake) * ours / fair * (1 - evidence.LEAK), evidence.CAP)
+            wealth = np.minimum((wealth + stake) * ours / fair * (1 - evidence.LEAK), evidence.CAP * 100)
             trials, ups = trials + 1, ups + (outcome > 0)
         proven.append(trials >= 30 and wealth.min() >= 100)
     assert 0.2 < np.mean(proven) < 0.8

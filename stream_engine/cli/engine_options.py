@@ -1,0 +1,80 @@
+"""The engine's settings as options, declared once for every command that takes them."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from stream_engine.cli.options import Bar, CandleTime, ConfigFile, Features, comma_list
+
+if TYPE_CHECKING:
+    from stream_engine.config import Config
+
+
+@dataclasses.dataclass
+class EngineOptions:
+    """None is an option that was not given."""
+
+    config: ConfigFile = None
+    bar: Bar = None
+    horizon: Annotated[
+        list[str] | None,
+        Option(metavar="10s,60s", help="How far ahead: steps or times, up to eight; 10 steps by default."),
+    ] = None
+    basket: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Symbols that see each other, or all. Repeatable.")
+    ] = None
+    features: Features = None
+    candle_time: CandleTime = None
+    cost_bps: Annotated[
+        float | None, Option(help="The fees of a round trip, in basis points; 0 by default.")
+    ] = None
+    spread_bps: Annotated[
+        float | None, Option(help="The spread that a round trip pays, in place of the quoted one.")
+    ] = None
+    latency: Annotated[
+        str | None, Option(metavar="50ms", help="From a signal until its order meets the market.")
+    ] = None
+
+    def settings(self) -> "Config":
+        """Flags win over the file, and the file over the defaults."""
+        from stream_engine.config import load_config
+
+        return load_config(self.config, **self.flags())
+
+    def flags(self) -> dict[str, Any]:
+        """The settings that were given as flags."""
+        flags = {name: value for name, value in vars(self).items() if value is not None and name != "config"}
+        if self.horizon:
+            labels = [
+                int(part) if part.isdecimal() else part for text in self.horizon for part in _parts(text)
+            ]
+            flags["horizon"] = labels if len(labels) > 1 else labels[0]
+        if self.basket:
+            flags["basket"] = "all" if self.basket == ["all"] else list(map(comma_list, self.basket))
+        if self.features is not None:
+            flags["features"] = comma_list(self.features) if self.features else []
+        return flags
+
+
+def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of `EngineOptions` in place of the command's parameter `engine`."""
+    own = list(inspect.signature(command).parameters.values())
+    shared = inspect.signature(EngineOptions).parameters
+    parameters = [each for one in own for each in (shared.values() if one.name == "engine" else [one])]
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(engine=EngineOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]

@@ -1,0 +1,115 @@
+"""What becomes of learned state when the settings change."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from stream_connectors.errors import InputError
+from stream_engine.compiled.kernel import Array
+from stream_engine.config.engine import Config, Horizon
+from stream_engine.engine.stages import Stages
+from stream_engine.records.lanes import Lanes
+
+# Nothing learned depends on these.
+_FREE = ("cost_bps", "spread_bps", "latency", "min_confidence", "max_symbols", "candle_time")
+# State is carried over a change of these, as far as it still applies.
+_CARRIED = ("horizon", "basket", "features")
+
+
+def check_fits(stored: Config, given: Config) -> None:
+    """Refuses settings under which nothing that was learned would apply."""
+    old, new = _fixed_settings(stored), _fixed_settings(given)
+    if not set(_horizons(stored)) & set(_horizons(given)):
+        old["horizon"], new["horizon"] = (_listed(config.horizons) for config in (stored, given))
+    if changes := [f"{name} {old[name]}, not {new[name]}" for name in old if old[name] != new[name]]:
+        raise InputError(
+            f"the stored state was learned with {' and '.join(changes)}; "
+            "go on with the stored settings, or start afresh with another --state"
+        )
+
+
+def same_layout(stored: Config, given: Config) -> bool:
+    return (_horizons(stored), stored.baskets, stored.features) == (
+        _horizons(given),
+        given.baskets,
+        given.features,
+    )
+
+
+def describe_changes(stored: Config, given: Config) -> list[str]:
+    """In sentences: what starts afresh, and what is dropped."""
+    sentences = []
+    for kind, old, new in zip(("horizon", "feature"), _parts(stored), _parts(given), strict=True):
+        sentences += [f"The {kind} {label!r} starts afresh." for key, label in new.items() if key not in old]
+        sentences += [f"The {kind} {label!r} is dropped." for key, label in old.items() if key not in new]
+    members = dict.fromkeys(
+        member for each in (stored, given) for basket in each.baskets for member in basket
+    )
+    if moved := [member for member in members if _basket(stored, member) != _basket(given, member)]:
+        sentences.append(f"Window matching starts afresh for {_listed(moved)}, whose basket has changed.")
+    return sentences
+
+
+def carry_over(old: Stages, new: Stages, symbols: Sequence[str], slots: range) -> None:
+    """`old` holds just these symbols. In `new` they get the slots, which are blank."""
+    shared = Lanes(new.config).shared_with(Lanes(old.config))
+    rebasketed = [_basket(old.config, symbol) != _basket(new.config, symbol) for symbol in symbols]
+    for name, stage in new.by_name.items():
+        notes = type(stage.state).__annotations__.values()
+        for note, array, blank, source in zip(
+            notes, stage.state, stage.blank, old.by_name[name].state, strict=True
+        ):
+            target, kind = array[slots.start : slots.stop], get_args(note)[-1]
+            if isinstance(kind, str) and kind in shared:
+                here, there = shared[kind][:, shared[kind][0] < target.shape[1]]
+                part = target[:, here]
+                _copy_overlap(part, source[:, there])
+                target[:, here] = part
+            else:
+                _copy_overlap(target, source)
+            if kind == "basket" or stage.of_basket:
+                target[rebasketed] = blank
+
+
+def _copy_overlap(target: Array, source: Array) -> None:
+    """An array that grows with the widest basket keeps a smaller one's part at its start."""
+    corner = tuple(map(slice, np.minimum(target.shape, source.shape)))
+    target[corner] = source[corner]
+
+
+def _horizons(config: Config) -> list[Horizon]:
+    return list(map(Horizon.of, config.horizons))
+
+
+def _parts(config: Config) -> list[dict[Any, Any]]:
+    """The labels of the horizons and of the features, each under what it is known by."""
+    return [
+        dict(zip(_horizons(config), config.horizons, strict=True)),
+        {name: name for name in config.features},
+    ]
+
+
+def _basket(config: Config, symbol: str) -> tuple[str, ...]:
+    return _baskets_by_member(config).get(symbol, ())
+
+
+@functools.lru_cache(maxsize=2)
+def _baskets_by_member(config: Config) -> dict[str, tuple[str, ...]]:
+    return {member: basket for basket in config.baskets for member in basket}
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(repr, items))
+
+
+def _fixed_settings(config: Config) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name, value in msgspec.to_builtins(config).items():
+        if isinstance(value, dict):
+            settings |= {f"{name}.{inner}": repr(item) for inner, item in value.items()}
+        elif name not in _FREE + _CARRIED:
+            settings[name] = repr(value)
+    return settings

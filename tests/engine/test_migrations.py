@@ -1,0 +1,38 @@
+"""The fixtures were saved by the release whose format they have, after the first part of `ticks`."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from stream_engine import Engine
+from stream_engine.engine.snapshot import Snapshot
+from tests.series import market, skill
+
+FIXTURES = Path(__file__).with_name("fixtures")
+CASES = json.loads((FIXTURES / "format-1.json").read_text())
+LEARNED, NEXT = 8000, 1000
+
+
+def ticks(symbols):
+    parts = [market(LEARNED + 3 * NEXT, symbol, seed) for seed, symbol in enumerate(symbols)]
+    return pd.concat(parts).sort_values("ts", kind="stable", ignore_index=True)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_format_1_opens_with_its_record_and_forecasts_as_well_as_before(name):
+    case = CASES[name]
+    snapshot = Snapshot.from_bytes(gzip.decompress((FIXTURES / f"{name}.state.gz").read_bytes()))
+    engine, count = Engine.restore(snapshot), len(case["symbols"])
+    assert snapshot.format == 1
+    card = engine.card("A")
+    assert {figure: card[figure] for figure in case["card"]} == pytest.approx(case["card"])
+
+    signals = engine.replay(ticks(case["symbols"])[LEARNED * count : (LEARNED + NEXT) * count])
+    signals = signals[signals["symbol"] == "A"]
+    assert signals["seq"].iloc[0] == case["card"]["steps"] + 1
+    assert skill(signals) >= 0.9 * case["next_skill"] > 0
+    assert engine.card("A")["scored"] == case["scored_by_then"]
+    assert Engine.restore(Snapshot.from_bytes(engine.snapshot().to_bytes())).scorecard() == engine.scorecard()
