@@ -101,6 +101,8 @@ def run(
     given = {flag: value for flag, value in flags.items() if value is not None}
     settings = ServiceConfig.build(load_table(engine.config, "service") | given)
     settings.endpoint()  # a bad URL is told before the wait for the kernels
+    if known := settings.symbols or exchange:
+        learning = learning.with_symbols(known)
     fields = load_table(engine.config, "fields") or None
 
     from stream_engine.cli.bridged import Bridged, bridge_for
