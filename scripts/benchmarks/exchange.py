@@ -26,7 +26,7 @@ from tests.live import Running
 RATE = 10_000  # messages a second
 SECONDS = 20
 SLICES = 200  # a second
-HORIZONS = ("10",)
+HORIZONS = "10s", "60s"
 BASES = "BTC", "ETH"
 
 
@@ -75,7 +75,7 @@ def measure(data):
     with tempfile.TemporaryDirectory() as folder, Binance() as venue:
         options = ["--embedded", "--config", write_settings(Path(folder, "settings.toml"), venue)]
         options += [word for base in BASES for word in ("--exchange", f"binance:{base}/USDT")]
-        with Running(folder, url, *options, "--horizon", ",".join(HORIZONS)) as engine:
+        with Running(folder, url, *options, "--horizon", ",".join(HORIZONS), "--basket", "all") as engine:
             engine.wait_until_online()
             for channel, base in itertools.product(("trades", "quotes"), BASES):
                 venue.wait_for_subscription(channel, base)
