@@ -1,15 +1,20 @@
-"""Lets kernels take a NamedTuple of arrays many times over for the price of unpacking it once.
+"""Lets kernels take a NamedTuple of arrays by reference, and lets one call run many kernels.
 
-On each call numba turns every array into a native struct. One tick passes over a hundred arrays, which
-would cost more than all its arithmetic.
+On each call numba would turn every array into a native struct, and copy that from function to function. One
+tick passes over a hundred arrays, which would cost more than all its arithmetic. This is the one module that
+reaches into numba, and it is tested on the versions that pyproject.toml allows.
 """
 
 from typing import Any
 
 import numba
-from numba.core import cgutils
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.core.types.containers import NamedTuple
-from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+
+from stream_engine.compiled.kernel import Array, kernel
 
 _VALUE, _NATIVE = range(2)
 
@@ -24,6 +29,11 @@ class Pinned(list[Any]):
     def value(self) -> Any:
         return self[_VALUE]
 
+    @property
+    def native(self) -> Array:
+        """The bytes that a kernel is pointed to. Some kernel must have been called with this."""
+        return np.frombuffer(self[_NATIVE], np.uint8)
+
     def __reduce_ex__(self, _: Any) -> Any:
         return pin, (self.value,)  # a copy must not point into the original's arrays
 
@@ -32,11 +42,33 @@ def pin(value: Any) -> Any:
     return Pinned((value, None)) if hasattr(value, "_fields") else value
 
 
+def address_of(function: Any, *examples: object) -> int:
+    """Where the code of a kernel starts, as it was compiled for arguments typed like these."""
+    compiled = function.overloads[tuple(map(numba.typeof, examples))]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@kernel
+def call_each(calls: Array) -> None:
+    """Each row is the address of a kernel that returns nothing, and its three arguments as words."""
+    for i in range(len(calls)):
+        _call(calls[i, 0], calls[i, 1], calls[i, 2], calls[i, 3])
+
+
 class _PinnedType(NamedTuple):  # type: ignore[misc]
     pass
 
 
-register_model(_PinnedType)(models.TupleModel)
+@register_model(_PinnedType)
+class _ByReference(models.TupleModel):  # type: ignore[misc]
+    def get_argument_type(self) -> Any:
+        return self.get_value_type().as_pointer()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return cgutils.alloca_once_value(builder, value)
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return builder.load(value)
 
 
 @typeof_impl.register(Pinned)  # type: ignore[untyped-decorator]
@@ -60,3 +92,21 @@ def _unbox(kind: Any, pinned: Any, compiler: Any) -> Any:
     return NativeValue(
         builder.load(builder.bitcast(python.bytes_as_string(item(_NATIVE)), struct.as_pointer()))
     )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(_: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
+    def write(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointers = [types.voidptr] * 3
+        kind = context.call_conv.get_function_type(types.none, pointers)
+        callee = builder.inttoptr(values[0], ir.PointerType(kind))
+        arguments = [builder.inttoptr(value, cgutils.voidptr_t) for value in values[1:]]
+        result = cgutils.alloca_once(builder, kind.args[0].pointee)
+        raised = cgutils.alloca_once(builder, kind.args[1].pointee)
+        code = builder.call(callee, [result, raised, *arguments])
+        status = context.call_conv._get_return_status(builder, code, builder.load(raised))
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(function, first, second, third), write

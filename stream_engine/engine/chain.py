@@ -1,17 +1,18 @@
 """Takes ticks through the stages, in an order and in pieces that suit the processor's caches."""
 
 import functools
-import operator
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from stream_connectors.ticks import TICK, TickBatch
 from stream_engine.compiled.kernel import Array, bind, kernel
-from stream_engine.compiled.pinning import pin
+from stream_engine.compiled.pinning import call_each, pin
 from stream_engine.records.signals import SIGNAL
+from stream_engine.records.stage import Stage
 from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
 
 PIECE = 2048  # ticks: they stay in cache from one stage to the next
@@ -20,8 +21,7 @@ _WORTH_SORTING = 256
 _SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
 
 
-class Link(Protocol):
-    def job(self, pinned_piece: Any) -> Callable[[], None]: ...
+Link = Stage[Any] | Callable[[Piece], None]  # Python can run between the kernels
 
 
 class Made(NamedTuple):
@@ -37,14 +37,26 @@ class Worker:
     def __init__(self, links: Sequence[Link], sizes: Sizes, ticks: int = PIECE) -> None:
         self.piece = piece = blank_piece(ticks, sizes)
         self._pinned = pin(piece)
-        self.jobs = [link.job(self._pinned) for link in links]
         self.signal_bytes = piece.signals.view(np.uint8)
         places: Array = np.arange(2)
         self._gather = bind(_gather, _read_only(piece.ticks), places, places, self._pinned)
+        self._gather(_read_only(piece.ticks), places, places[:0], self._pinned)
 
-    def run(self) -> None:
-        """No Python runs between two kernels, so Ctrl-C cannot come between them."""
-        any(map(operator.call, self.jobs))
+        # Stages that follow each other are one call, which Ctrl-C cannot break into.
+        self._jobs, self._calls = [], []
+        for are_stages, run in itertools.groupby(links, lambda link: isinstance(link, Stage)):
+            if are_stages:
+                self._jobs.append(jobs := [cast(Stage[Any], stage).job() for stage in run])
+                address = self._pinned.native.ctypes.data
+                table = np.array([(job.code, address, job.state, job.settings) for job in jobs])
+                self._calls.append(functools.partial(bind(call_each, table), table))
+            else:
+                self._calls += [functools.partial(cast(Any, function), piece) for function in run]
+        self.run: Callable[[], None] = self._calls[0] if len(self._calls) == 1 else self._run_in_turn
+
+    def _run_in_turn(self) -> None:
+        for call in self._calls:
+            call()
 
     def load(self, batch: TickBatch, slots: Array, places: Array) -> None:
         """Puts the batch's ticks at `places` into the piece."""
@@ -75,10 +87,9 @@ class Worker:
 class Chain:
     def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
         self._new_worker = functools.partial(Worker, links, sizes)
-        self._workers: list[Worker] = []
-        self.single = self._new_worker(1)  # for one tick at a time
+        self._workers = [self._new_worker()]
         places: Array = np.arange(2)
-        self._scatter = bind(_scatter, places, places, *[self.single.signal_bytes] * 2)
+        self._scatter = bind(_scatter, places, places, *[self._workers[0].signal_bytes] * 2)
 
     def take(self, batch: TickBatch, slots: Array, groups: Callable[[Array], Array], threads: int) -> Array:
         """The signals in the order of the ticks. `slots` has one for each of the batch's symbols.
@@ -91,7 +102,7 @@ class Chain:
         self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
         if len(places) < _WORTH_SORTING or not np.ptp(by_symbol := groups(slots)):
             made = self._workers[0].take(batch, slots, [places])
-            parts = [part.signals for part in made] or [self.single.signal_bytes[:0]]
+            parts = [part.signals for part in made] or [self._workers[0].signal_bytes[:0]]
             return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(SIGNAL).ravel()
 
         by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[batch.rows["symbol"][places]]

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import operator
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -17,10 +16,11 @@ from stream_engine.decision.gate import Gate
 from stream_engine.decision.mixer import Mixer
 from stream_engine.engine.chain import Chain, Link
 from stream_engine.engine.changes import carry_over, check_fits, same_layout
-from stream_engine.engine.extra import Classifier, Extra, ExtraLink, Key
+from stream_engine.engine.extra import Classifier, Extra, Key
 from stream_engine.engine.loading import load
 from stream_engine.engine.refusals import UNFIT_CANDLES, OrderWatch
 from stream_engine.engine.roster import Roster, symbols_in
+from stream_engine.engine.single import STEPS, UNFIT, Single
 from stream_engine.engine.snapshot import Snapshot
 from stream_engine.engine.stages import build_stages
 from stream_engine.evaluation.scorecard import Card
@@ -28,7 +28,7 @@ from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
 from stream_engine.market.order import Order
 from stream_engine.models.model import Model
-from stream_engine.records.signals import RECORD, Signal, SignalBatch, make_signal
+from stream_engine.records.signals import RECORD, SIGNAL, Signal, SignalBatch, make_signal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,9 +36,6 @@ if TYPE_CHECKING:
 Extras = Classifier | Mapping[Key, Classifier] | Extra | None
 Number = float | str | None
 Label = int | str | None
-
-_FIRST = np.zeros(1, np.int64)
-_call = operator.call
 
 
 class Engine:
@@ -58,7 +55,8 @@ class Engine:
         self._build(Config.build(msgspec.to_builtins(config or Config()) | settings))
 
     def _build(self, config: Config) -> None:
-        self.config, self.horizons = config, config.horizons
+        self.config = config
+        self.horizons = horizons = config.horizons
         self._stages = build_stages(config)
         self.stages = stages = self._stages.by_name
         self.models = {name: stage for name, stage in stages.items() if isinstance(stage, Model)}
@@ -68,20 +66,12 @@ class Engine:
         self._roster = roster = Roster(config, stages)
 
         links: list[Link] = list(stages.values())
-        if self.extra:
+        if extra := self.extra:
             links.insert(
-                links.index(self.mixer), ExtraLink(self.extra, lambda: roster.symbols, self.horizons)
+                links.index(self.mixer), lambda piece: extra.advance(piece, roster.symbols, horizons)
             )
         self._chain = Chain(links, self._stages.sizes)
-
-        # `update` works straight in the bytes of a piece of one tick.
-        piece = self._chain.single.piece
-        piece.counts["ticks"] = 1
-        self._jobs, self._counts = self._chain.single.jobs, piece.counts.view(np.int64).data
-        self._tick_bytes, self._signal_bytes = (
-            piece.ticks.view(np.uint8).data,
-            piece.signals.view(np.uint8).data,
-        )
+        self._single = Single(links, self._stages.sizes)
 
     @property
     def symbols(self) -> list[str]:
@@ -121,34 +111,31 @@ class Engine:
 
         A bad tick raises `InputError` and changes nothing.
         """
-        slot, counts = self._roster.slots.get(symbol), self._counts
+        roster, single = self._roster, self._single
+        slot = roster.slots.get(symbol)
         if more:
             fields = {"ts": ts, "price": price, "size": size, "side": side, "bid": bid, "ask": ask}
             fields |= {"bid_size": bid_size, "ask_size": ask_size, "id": id, **more}
             tick = single_tick(symbol, fields, self.config.features)
-            slot = self._admit(symbol) if slot is None else slot
-            self._chain.single.load(tick, _FIRST + slot, _FIRST)
-            self._chain.single.run()
-            counts[2] = counts[3] = counts[4] = 0  # the next tick may be a plain one
+            single.load(tick, slot := self._admit(symbol) if slot is None else slot)
         else:
-            self._tick_bytes[:] = pack_tick(
-                slot or 0, ts, price, size, side, bid, ask, bid_size, ask_size, id
-            )
+            single.tick[:] = pack_tick(slot or 0, ts, price, size, side, bid, ask, bid_size, ask_size, id)
             if slot is None:
-                self._chain.single.piece.ticks["symbol"] = slot = self._admit(symbol)
-            any(map(_call, self._jobs))
-        if not counts[1]:
-            if counts[5]:
-                counts[5] = 0
+                single.piece.ticks["symbol"] = slot = self._admit(symbol)
+        single.run()
+        if not single.counts[STEPS]:
+            if single.counts[UNFIT]:
+                single.counts[UNFIT] = 0
                 raise InputError(UNFIT_CANDLES)
             return None
-        record = RECORD.unpack_from(self._signal_bytes)  # a symbol's own bar closes before its basket's
-        return make_signal(self._roster.symbols, self.horizons, record) if record[0] == slot else None
+        record = RECORD.unpack_from(single.signal)
+        if record[0] != slot:  # a symbol's own bar closes before its basket's
+            return None
+        return make_signal(roster.symbols, self.horizons, record, str(single.times, "ascii").split())
 
     def last_update(self) -> list[Signal]:
         """Every signal of the last `update`: of each horizon, and of each member whose time bar it closed."""
-        rows = self._chain.single.piece.signals[: self._counts[1]].ravel()
-        return SignalBatch(self.symbols, self.horizons, rows).signals()
+        return SignalBatch(self.symbols, self.horizons, self._single.signals()).signals()
 
     def replay(self, ticks: "pd.DataFrame", *, symbol: str | None = None, tz: str = "UTC") -> "pd.DataFrame":
         """Takes a table of ticks and gives a table of signals. What is learned carries on.
@@ -172,7 +159,7 @@ class Engine:
             if config.basket == "all" and symbols:
                 self._build(config.with_symbols(symbols))
             watch = self.order_watch()
-            empty = SignalBatch([], self.horizons, self._chain.single.piece.signals[:0].ravel())
+            empty = SignalBatch([], self.horizons, np.zeros(0, SIGNAL))
             tables = [self.process(batch).table() for batch in batches] or [empty.table()]
             watch.check()
             signals: pd.DataFrame = pa.concat_tables(tables).to_pandas()

@@ -1,7 +1,6 @@
 """A user's own river classifier as a further opinion."""
 
 import copy
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -69,21 +68,6 @@ class Extra:
         if key not in self.by_symbol:
             self.by_symbol[key] = copy.deepcopy(self._template) if self.by_symbol else self._first
         return self.by_symbol[key]
-
-
-class ExtraLink:
-    """Runs the classifiers among an engine's kernels."""
-
-    def __init__(
-        self, extra: Extra, symbols: Callable[[], Sequence[str]], horizons: Sequence[int | str]
-    ) -> None:
-        self._extra, self._symbols, self._horizons = extra, symbols, horizons
-
-    def job(self, pinned_piece: Any) -> Callable[[], None]:
-        return functools.partial(self._advance, pinned_piece.value)
-
-    def _advance(self, piece: Piece) -> None:
-        self._extra.advance(piece, self._symbols(), self._horizons)
 
 
 def _named(inputs: list[float]) -> dict[str, float]:

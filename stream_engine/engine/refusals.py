@@ -5,7 +5,7 @@ import numpy as np
 from stream_connectors.errors import InputError, quoted
 from stream_engine.engine.roster import Roster
 from stream_engine.market.order import Order
-from stream_engine.records.signals import iso_time
+from stream_engine.records.iso_times import iso_time
 
 UNFIT_CANDLES = (
     "candles with one time stamp meet ticks or candles of another length, in one symbol or basket, and a "

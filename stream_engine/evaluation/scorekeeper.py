@@ -1,6 +1,7 @@
 """The last stage: scores each signal when its outcome is known, in state that never grows."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,10 +44,14 @@ from stream_engine.records.steps import LEVEL, Piece, lessons_of, step_count
 PRIOR_HORIZONS = 16  # the baselines start as if they had seen this many separate, evenly split outcomes
 
 
+class ScoreSettings(NamedTuple):
+    lanes: Array
+
+
 class Scorekeeper(Stage[Tallies]):
     def __init__(self, config: Config) -> None:
         lanes = Lanes(config)
-        super().__init__(_advance, blank_tallies(lanes), lanes.table)
+        super().__init__(_advance, blank_tallies(lanes), ScoreSettings(lanes.table))
         self._config = config
 
     def card(self, slot: int, horizon: int, shares: Mapping[str, float]) -> Card:
@@ -69,14 +74,14 @@ class Scorekeeper(Stage[Tallies]):
 
 
 @kernel
-def _advance(piece: Piece, state: Tallies, lanes: Array) -> None:
+def _advance(piece: Piece, state: Tallies, settings: ScoreSettings) -> None:
     horizons = piece.signals.shape[1]
     for i in range(step_count(piece)):
         step = piece.steps[i]
         slot, half_spread = step.slot, _half_spread_bps(step)
         for horizon in range(horizons):
             record = state.record[slot, horizon]
-            _make_room(record, state.blocks[slot, horizon], lanes[horizon], step.ts)
+            _make_room(record, state.blocks[slot, horizon], settings.lanes[horizon], step.ts)
             block = state.blocks[slot, horizon, record.block]
             block[STEPS] += 1
             block[CALLS] += piece.signals[i, horizon].direction != 0

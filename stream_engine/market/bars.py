@@ -39,17 +39,22 @@ class BarState(NamedTuple):
     basket_before: OfBasket
 
 
+class BarSize(NamedTuple):
+    ticks: int  # one of the two is 0
+    nanoseconds: int
+
+
 class Bars(Stage[BarState]):
     def __init__(self, config: Config) -> None:
         width = config.basket_width
         blank = BarState(
             np.zeros((), BOOK), np.zeros((), BAR), np.full(width, NOBODY), np.zeros(width), np.zeros(width)
         )
-        super().__init__(_advance, blank, (config.bar_ticks, config.bar_ns))
+        super().__init__(_advance, blank, BarSize(config.bar_ticks, config.bar_ns))
 
     def open_ends(self) -> dict[int, int]:
         """When each slot's open time bar ends."""
-        slots = np.flatnonzero(self.state.bar["ticks"] * bool(self.settings[1]))
+        slots = np.flatnonzero(self.state.bar["ticks"] * bool(self.settings.nanoseconds))
         return dict(zip(slots.tolist(), self.state.bar["end"][slots].tolist(), strict=True))
 
     def limits(self) -> Limits:
@@ -59,7 +64,7 @@ class Bars(Stage[BarState]):
 
 
 @kernel
-def _advance(piece: Piece, state: BarState, size: tuple[int, int]) -> None:
+def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
     bar_ticks, bar_ns = size
     piece.counts[0].steps = 0
     for i in range(piece.counts[0].ticks):

@@ -38,6 +38,10 @@ class OrderState(NamedTuple):
     basket: Array  # the members' slots, this symbol's first; the roster fills it in
 
 
+class OrderSettings(NamedTuple):
+    candle_time: int
+
+
 class Order(Stage[OrderState]):
     def __init__(self, config: Config) -> None:
         blank = OrderState(
@@ -50,7 +54,7 @@ class Order(Stage[OrderState]):
             np.full(config.basket_width, NOBODY),
         )
         times = {None: candles.UNSTATED, "open": candles.AT_OPEN, "close": candles.AT_CLOSE}
-        super().__init__(_advance, blank, times[config.candle_time])
+        super().__init__(_advance, blank, OrderSettings(times[config.candle_time]))
 
     def limits(self) -> Limits:
         free = ["ids", "basket", "seen.clock", "seen.mark", "series.stamp", "series.ts", "series.length"]
@@ -65,8 +69,8 @@ class Order(Stage[OrderState]):
 
 
 @kernel
-def _advance(piece: Piece, state: OrderState, candle_time: int) -> None:
-    counts = piece.counts[0]
+def _advance(piece: Piece, state: OrderState, settings: OrderSettings) -> None:
+    counts, candle_time = piece.counts[0], settings.candle_time
     for i in range(counts.ticks):
         tick, entry = piece.ticks[i], piece.tape[i]
         slot = tick.symbol

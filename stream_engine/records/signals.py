@@ -1,14 +1,15 @@
 """The engine's output: one signal, or a batch of them as objects or an Arrow table."""
 
-import functools
+import itertools
 import struct
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_engine.records.iso_times import iso_times
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,8 +54,6 @@ SIGNAL = np.dtype(
 )
 RECORD = struct.Struct("<" + "".join(SIGNAL[index].char.replace("l", "q") for index in range(len(COLUMNS))))
 
-_MANY = 128  # from here on it pays to make signals a column at a time
-
 
 class SignalBatch(NamedTuple):
     """Signals in step order, and each step's in the order of the horizons."""
@@ -64,10 +63,10 @@ class SignalBatch(NamedTuple):
     rows: NDArray[Any]  # SIGNAL
 
     def signals(self) -> list[Signal]:
-        if len(self.rows) < _MANY:
-            records = RECORD.iter_unpack(self.rows.tobytes())
-            return [make_signal(self.symbols, self.horizons, record) for record in records]
-        return list(map(Signal, *map(self._column, COLUMNS)))
+        stored = self.rows.tobytes()
+        times = zip(*(iso_times(self.rows[name]) for name in TIMES), strict=True)
+        lists = itertools.repeat(self.symbols), itertools.repeat(self.horizons)
+        return list(map(make_signal, *lists, RECORD.iter_unpack(stored), times))
 
     def table(self, coded: bool = False) -> "pa.Table":
         """With `coded`, the columns of text are dictionary arrays."""
@@ -97,26 +96,16 @@ class SignalBatch(NamedTuple):
         }
         return np.ascontiguousarray(self.rows["slot" if name == "symbol" else name]), words.get(name)
 
-    def _column(self, name: str) -> Any:
-        from stream_connectors.files.outputs import iso_times
 
-        held, words = self._held(name)
-        if name in TIMES:
-            return iso_times(held).to_pylist()
-        if name in OPINIONS:
-            return np.where(np.isnan(held), None, held).tolist()  # type: ignore[call-overload]
-        return held.tolist() if words is None else map(words.__getitem__, held.tolist())
-
-
-def make_signal(symbols: Sequence[str], horizons: Sequence[int | str], record: tuple[Any, ...]) -> Signal:
-    """One signal from the values of its record. It is spelt out, as every `update` comes through here."""
-    slot, seq, ts, price, horizon, p_up, p_move, bps, direction, reason, first, second, third, expires = (
-        record
-    )
+def make_signal(
+    symbols: Sequence[str], horizons: Sequence[int | str], record: tuple[Any, ...], times: Sequence[str]
+) -> Signal:
+    """From the values of its record, and its times as text. It is spelt out for speed."""
+    slot, seq, _, price, horizon, p_up, p_move, bps, direction, reason, first, second, third, _ = record
     return Signal(
         symbols[slot],
         seq,
-        iso_time(ts),
+        times[0],
         price,
         horizons[horizon],
         p_up,
@@ -127,17 +116,5 @@ def make_signal(symbols: Sequence[str], horizons: Sequence[int | str], record: t
         first if first == first else None,
         second if second == second else None,
         third if third == third else None,
-        iso_time(expires),
+        times[1],
     )
-
-
-def iso_time(ns: int) -> str:
-    """ISO 8601 in UTC, with six decimals, or nine where the time has them."""
-    second, fraction = divmod(ns, 10**9)
-    digits = str(fraction + 10**9)  # the leading 1 keeps the zeros, sooner than a format would
-    return f"{_iso_second(second)}.{digits[1:] if fraction % 1000 else digits[1:7]}Z"
-
-
-@functools.lru_cache(maxsize=64)
-def _iso_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -1,13 +1,12 @@
 """The protocol that every stage of the engine follows."""
 
-import functools
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, bind
-from stream_engine.compiled.pinning import pin
+from stream_engine.compiled.pinning import Pinned, address_of, pin
 from stream_engine.records.steps import Piece, Sizes, blank_piece
 
 State = TypeVar("State", bound=tuple[Array, ...])
@@ -32,8 +31,7 @@ class Slots(Generic[State]):
     def __init__(self, blank: State) -> None:
         """`blank` is the state of one new symbol, without the slot axis."""
         self.blank = blank
-        self.pinned_state = pin(blank)
-        self.state = type(blank)(*(np.zeros((0, *part.shape), part.dtype) for part in blank))
+        self.state = _no_slots(blank)
 
     @property
     def state(self) -> State:
@@ -41,7 +39,11 @@ class Slots(Generic[State]):
 
     @state.setter
     def state(self, state: State) -> None:
-        self._state, self.pinned_state[:] = state, pin(state)  # in place, for the workers that hold it
+        self._state = state
+        self._moved()
+
+    def _moved(self) -> None:
+        """Called when the state is in new arrays."""
 
     def reserve(self, count: int) -> None:
         """Makes room for at least `count` symbols."""
@@ -61,26 +63,51 @@ class Slots(Generic[State]):
         return dict(state._asdict())
 
 
+class Job(NamedTuple):
+    """A stage's kernel, ready for `call_each` but for the piece."""
+
+    code: int
+    state: int
+    settings: int
+    held: Any  # what the addresses point into
+
+
 class Stage(Slots[State]):
     """State, and one kernel `advance(piece, state, settings)` that takes it through a piece of the stream.
 
-    `settings` is a NamedTuple of numbers and of arrays that hold nothing from step to step: tables
-    and scratch space.
+    `settings` is None, a whole number, or a NamedTuple of numbers and of arrays that hold nothing from step
+    to step: tables and scratch space.
     """
 
     of_basket: ClassVar[bool] = False  # whether all its state starts afresh when a symbol's basket changes
 
     def __init__(self, advance: Callable[[Piece, State, Any], None], blank: State, settings: Any) -> None:
+        if not (isinstance(settings, int | None) or hasattr(settings, "_fields")):
+            raise TypeError("a stage's settings must be a NamedTuple, a whole number or None")
+        self.settings, self._pinned_settings = settings, pin(settings)
+        examples = _EXAMPLE, pin(_no_slots(blank)), self._pinned_settings
+        self._advance, self._code = bind(advance, *examples), address_of(advance, *examples)
+        self._native_state: Array | None = None
         super().__init__(blank)
-        self.settings = settings
-        self._advance = bind(advance, _EXAMPLE, self.pinned_state, pin(settings))
 
     def advance(self, piece: Piece) -> None:
-        self.job(pin(piece))()
+        self._advance(pin(piece), pin(self.state), self._pinned_settings)
 
-    def job(self, pinned_piece: Any) -> Callable[[], None]:
-        """The kernel, ready to call, with a copy of its settings: each thread needs its own scratch space."""
-        return functools.partial(self._advance, pinned_piece, self.pinned_state, pin(_private(self.settings)))
+    def job(self) -> Job:
+        """It has a copy of the settings, since each thread needs its own scratch space."""
+        settings = pin(_private(self.settings))
+        self._advance(_EXAMPLE, self._pinned_state, settings)  # which has no ticks
+        assert self._native_state is not None
+        word = settings.native.ctypes.data if isinstance(settings, Pinned) else settings or 0
+        return Job(self._code, self._native_state.ctypes.data, word, (self, settings))
+
+    def _moved(self) -> None:
+        """The native form stays where it is, for the jobs that point to it."""
+        self._pinned_state = pin(self.state)
+        self._advance(_EXAMPLE, self._pinned_state, self._pinned_settings)
+        if self._native_state is None:
+            self._native_state = np.empty_like(self._pinned_state.native)
+        self._native_state[:] = self._pinned_state.native
 
     def limits(self) -> Limits:
         """The least and greatest sound value of stored numbers, by `array` or `array.field`.
@@ -96,6 +123,10 @@ class Stage(Slots[State]):
 
 
 _EXAMPLE = pin(blank_piece(2, Sizes()))
+
+
+def _no_slots(blank: State) -> State:
+    return type(blank)(*(np.zeros((0, *part.shape), part.dtype) for part in blank))
 
 
 def _private(settings: Any) -> Any:

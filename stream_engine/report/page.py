@@ -8,7 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from stream_engine.evaluation import wording
 from stream_engine.evaluation.scorecard import Card
-from stream_engine.records.signals import iso_time
+from stream_engine.records.iso_times import iso_time
 from stream_engine.report import charts
 from stream_engine.report.history import History
 

@@ -10,7 +10,8 @@ from stream_connectors.errors import InputError, quoted
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.ticks import symbol_name
 from stream_engine.config.engine import duration_ns
-from stream_engine.records.signals import SignalBatch, iso_time
+from stream_engine.records.iso_times import iso_time
+from stream_engine.records.signals import SignalBatch
 
 DEFAULT_MAX_AGE = "5s"
 NEUTRAL = (0.0, 1.0, 0.0)

@@ -9,8 +9,8 @@ from stream_engine.config.engine import Config
 from stream_engine.models.model import Model
 from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, hold, teach
 from stream_engine.models.neighbours.selectors import CORRELATION, LADDER, LEVEL_GRADE, UNCORRELATED, grade
+from stream_engine.records.iso_times import iso_time
 from stream_engine.records.lanes import Lanes
-from stream_engine.records.signals import iso_time
 from stream_engine.records.stage import ANY_NUMBER, SIGN, Limits
 from stream_engine.records.steps import Piece, lessons_of, step_count
 
