@@ -1,23 +1,18 @@
 """Several streams of ticks merged by time. Meanwhile a row's `kind` is a tag that says where it came from."""
 
 import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_connectors.errors import InputError, quoted
 from stream_connectors.files.arrays import Array
 from stream_connectors.files.tally import Tally
 from stream_connectors.ticks import MARKET, TickBatch, join_batches
-from stream_connectors.times.values import DAY, MINUTE, NO_TIME
-
-log = logging.getLogger(__name__)
+from stream_connectors.times.values import NO_TIME
 
 BATCH_ROWS = 65_536
 TAGS = 32_749  # a prime that `kind` can hold
-LONG_GAP_DAYS = 30
 
 Batches = Iterator[TickBatch]
 
@@ -121,48 +116,3 @@ def _digests(batch: TickBatch) -> Array:
             digests = (digests ^ words ^ (digests >> 29)) * np.uint64(0x9E3779B97F4A7C15)
             digests ^= digests >> 32
     return digests
-
-
-class Handovers:
-    """Watches a symbol pass from one file to another, which must not blend two markets or two ages."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self._files: dict[int, list[int]] = {}  # that have given a symbol's trades, bids or asks, in turn
-        self._last: dict[int, tuple[int, int, bool]] = {}  # a symbol's file, time, and whether it had bars
-
-    def check(self, batch: TickBatch) -> TickBatch:
-        rows, stints = batch.rows, []
-        kinds = np.select([rows[field] > 0 for field in ("price", "bid", "ask")], [1, 2, 3])
-        for key, own in by_key(4 * rows["symbol"] + kinds):
-            times, tags = rows["ts"][own], rows["kind"][own]
-            bounds = [0, *(np.flatnonzero(np.diff(tags)) + 1).tolist(), len(tags)] if key % 4 else []
-            for start, end in itertools.pairwise(bounds):
-                self._take_turn(self._files.setdefault(key, []), int(tags[start]), batch.symbols[key // 4])
-                bars = not (times[start:end][:100] % MINUTE).any()
-                stints.append((int(times[start]), int(times[end - 1]), key // 4, int(tags[start]), bars))
-        for first, last, symbol, file, bars in sorted(stints):
-            earlier, until, had_bars = self._last.get(symbol, (file, first, bars))
-            if earlier != file and (days := (first - until) // DAY) > LONG_GAP_DAYS:
-                name, files = quoted(batch.symbols[symbol]), self._both(earlier, file)
-                gap = f"{name} has a gap of {days:,} days between {files}"
-                if bars != had_bars:
-                    raise InputError(
-                        f"{gap}, and is candles in one but ticks in the other; replay each by itself"
-                    )
-                log.warning("%s", gap)
-            self._last[symbol] = (file, max(last, until), bars)
-        return untagged(batch)
-
-    def _take_turn(self, files: list[int], file: int, symbol: str) -> None:
-        if files[-1:] != [file]:
-            files.append(file)
-            if len(files) > len(set(files)) + 1:  # one return is a file that lies inside another
-                raise InputError(
-                    f"{self._both(*files[-2:])} overlap: both have {quoted(symbol)} for the same time, and "
-                    "they differ. If they are two markets, give each its own symbol with `convert --symbol`; "
-                    "otherwise leave one out"
-                )
-
-    def _both(self, one: int, other: int) -> str:
-        return f"{self._names[one]} and {self._names[other]}"

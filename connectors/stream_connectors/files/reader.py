@@ -12,6 +12,7 @@ from stream_connectors.errors import InputError, quoted
 from stream_connectors.files import merging
 from stream_connectors.files.columnar import ColumnarFile
 from stream_connectors.files.delimited import DelimitedFile
+from stream_connectors.files.handovers import Handovers
 from stream_connectors.files.ordering import OutOfOrder, oldest_first
 from stream_connectors.files.recordings import Recording, holds_rows, is_json, write_rows
 from stream_connectors.files.rows import Block
@@ -119,7 +120,7 @@ class TickReader:
 
     def _merged(self, streams: Sequence[merging.Batches], names: list[str]) -> merging.Batches:
         batches = merging.merged([merging.tagged(stream, place) for place, stream in enumerate(streams)])
-        return map(merging.Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
+        return map(Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
 
     def _check_features(self, names: list[str]) -> None:
         for place, feature in enumerate(self.features):
