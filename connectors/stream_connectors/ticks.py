@@ -4,8 +4,10 @@ import hashlib
 import re
 import struct
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, tzinfo
+from itertools import chain, cycle
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ FIELDS = ("ts", "symbol", "price", "size", "side", "bid", "ask", "bid_size", "as
 BLANKS = frozenset(("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "nat", "--", "\\n"))
 NO_PRICE = "no positive price, bid or ask"
 
+_NEVER_BLANK = (int, list, tuple, dict, np.ndarray)
 _NOT_TEXT = re.compile("[\0\ufffd\ud800-\udfff]").search
 _SIDES = {
     **dict.fromkeys(("0", "0.0", "n", "unknown", *BLANKS), 0),
@@ -47,8 +50,9 @@ CANDLE_NUMBERS = ("open", "high", "low", "buy_size")
 LEVEL_PARTS = ("bid", "bid_size", "ask", "ask_size")
 DEPTH_FIELDS = tuple(f"{part}_{level}" for level in range(2, LEVELS + 1) for part in LEVEL_PARTS)
 ALL_FIELDS = (*FIELDS, *CANDLE_NUMBERS, "close_ts", *DEPTH_FIELDS, "bids", "asks")
-_PLAIN_FIELDS, _KNOWN_FIELDS = frozenset(FIELDS), frozenset(ALL_FIELDS)
-_DEPTH_PLACES = {field: place for place, field in enumerate(DEPTH_FIELDS)}
+_KNOWN_FIELDS = frozenset(ALL_FIELDS)
+_DEEPER = frozenset(DEPTH_FIELDS)
+_BEYOND_PLAIN = _DEEPER | {"open", "bids", "asks"}
 
 TICK = np.dtype(
     [
@@ -129,9 +133,7 @@ def blank_ticks(count: int) -> NDArray[Any]:
 
 
 def is_blank(given: object) -> bool:
-    return given is None or (
-        not isinstance(given, int | list | dict) and str(given).strip().lower() in BLANKS
-    )
+    return given is None or (not isinstance(given, _NEVER_BLANK) and str(given).strip().lower() in BLANKS)
 
 
 def symbol_name(given: object) -> str:
@@ -190,6 +192,8 @@ def read_number(field: str, given: Any, signed: bool = False) -> float:
         number = float(given)
     except (TypeError, ValueError, OverflowError):
         number = nan if is_blank(given) else inf
+    if 0.0 < number < PLAIN and ("_" not in given if type(given) is str else given is not True):
+        return number
     if abs(number) == inf or (type(given) is str and "_" in given):
         raise InputError(number_fault(field, given, signed))
     if signed:
@@ -198,7 +202,16 @@ def read_number(field: str, given: Any, signed: bool = False) -> float:
         raise InputError(number_fault(field, given))
     if number == 0:
         return 0.0 if "size" in field else nan
-    return number if number < PLAIN or (number == number and not is_placeholder(number)) else nan
+    return number if number == number and not is_placeholder(number) else nan
+
+
+def _read_numbers(fields: Iterable[str], given: list[Any]) -> list[float]:
+    """`read_number` of each, with a quick way for plain ones."""
+    with suppress(TypeError, ValueError, OverflowError):
+        numbers = list(map(float, given))
+        if min(numbers) > 0.0 and sum(numbers) < PLAIN and bool not in map(type, given):
+            return numbers
+    return list(map(read_number, fields, given))
 
 
 pack_record = struct.Struct("<q6dqihh").pack
@@ -253,21 +266,12 @@ def pack_tick(
 def book_side(name: str, levels: Any) -> list[float]:
     """`bids` or `asks` as price, size, price, size, ... from the best level on."""
     try:
-        given = [
-            number
-            for level in levels[:LEVELS]
-            for number in (_named_level(level) if type(level) is dict else (level[0], level[1]))
-        ]
-        if isinstance(levels, str) or (given and isinstance(levels[0], str)):
-            raise TypeError
+        pairs = levels[:LEVELS]
+        if not set(map(type, pairs)) <= {list, tuple, np.ndarray} or set(map(len, pairs)) != {2}:
+            pairs = list(map(_price_and_size, pairs))
     except (TypeError, LookupError):
         raise InputError(f"{name} must be [[price, size], ...], not {quoted(levels)}") from None
-    numbers = [
-        number
-        if type(number) is float and 0.0 < number < PLAIN
-        else read_number(f"a size in {name}" if place % 2 else f"a price in {name}", number)
-        for place, number in enumerate(given)
-    ]
+    numbers = _read_numbers(cycle(("a level's price", "a level's size")), list(chain.from_iterable(pairs)))
     while numbers and numbers[-2] is nan:  # some vendors fill a thin book up with zeros
         del numbers[-2:]
     prices = numbers[::2]
@@ -276,40 +280,50 @@ def book_side(name: str, levels: Any) -> list[float]:
     return numbers
 
 
-def _named_level(level: dict[str, Any]) -> tuple[Any, Any]:
+def _price_and_size(level: Any) -> tuple[Any, Any]:
+    if isinstance(level, str):
+        raise TypeError
+    if type(level) is not dict:
+        return level[0], level[1]
     names = ("size", "quantity", "qty", "amount", "volume", "sz", "liquidity")
-    size = next((name for name in names if name in level), "")
-    return level["px" if "px" in level else "price"], level.get(size)
+    return level["px" if "px" in level else "price"], next((level[it] for it in names if it in level), None)
 
 
 def pack_fields(
     index: int, ts: int, fields: Mapping[str, Any], features: Sequence[str], kind: int, at_close: bool
 ) -> tuple[bytes, bytes | None, list[float] | None, list[float] | None]:
     """A tick with any of the fields, as its record, candle, depth and features. `ts` is in nanoseconds."""
-    get = fields.get
+    get, candle, depth, values = fields.get, None, None, None
     price, top = get("price"), [get("bid"), get("bid_size"), get("ask"), get("ask_size")]
-    candle, depth, values = None, list[float](), [read_number(name, get(name), True) for name in features]
-    if not fields.keys() <= _PLAIN_FIELDS:
+    if not _BEYOND_PLAIN.isdisjoint(fields):
         if get("open") is not None:
             numbers = [read_number(field, get(field)) for field in CANDLE_NUMBERS]
             if read_number("price", price) + sum(numbers[:3]) > 0:
                 candle = _pack_candle(*numbers, at_close)
-        for place, name in ((BID, "bids"), (ASK, "asks")):
-            if (levels := get(name)) is not None and levels is not nan and (side := book_side(name, levels)):
-                top[place : place + 2] = side[:2]
-                depth += [nan] * (2 * len(side) - 4 - len(depth))
-                depth[place : 2 * len(side) - 4 : 4] = side[2::2]
-                depth[place + 1 : 2 * len(side) - 4 : 4] = side[3::2]
-        for field in sorted(fields.keys() & _DEPTH_PLACES.keys()):
-            if (number := read_number(field, fields[field])) is not nan:
-                depth += [nan] * (_DEPTH_PLACES[field] // 4 * 4 + 4 - len(depth))
-                depth[_DEPTH_PLACES[field]] = number
-    featured = any(value is not nan for value in values)
+        depth = _depth(fields, top)
+    if features:
+        values = [read_number(name, get(name), True) for name in features]
+        values = None if values.count(nan) == len(values) else values
     row = pack_tick(
         index, ts, price, get("size"), get("side"), top[BID], top[ASK], top[BID_SIZE], top[ASK_SIZE],
-        get("id"), None, kind, not featured and kind != LOSS,
+        get("id"), None, kind, not values and kind != LOSS,
     )  # fmt: skip
-    return row, candle, depth or None, values if featured else None
+    return row, candle, depth, values
+
+
+def _depth(fields: Mapping[str, Any], top: list[Any]) -> list[float] | None:
+    """The levels from the second on, in the order of DEPTH_FIELDS. The first goes into `top`."""
+    depth = (
+        [] if _DEEPER.isdisjoint(fields) else _read_numbers(DEPTH_FIELDS, list(map(fields.get, DEPTH_FIELDS)))
+    )
+    while depth and depth[BID - 4] is nan and depth[ASK - 4] is nan:
+        del depth[-4:]
+    for place, name in ((BID, "bids"), (ASK, "asks")):
+        if not is_blank(levels := fields.get(name)) and (side := book_side(name, levels)):
+            top[place : place + 2], end = side[:2], 2 * len(side) - 4
+            depth += [nan] * (end - len(depth))
+            depth[place:end:4], depth[place + 1 : end : 4] = side[2::2], side[3::2]
+    return depth or None
 
 
 def single_tick(symbol: str, fields: Mapping[str, Any], features: Sequence[str] = ()) -> TickBatch:

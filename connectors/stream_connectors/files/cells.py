@@ -36,7 +36,10 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 def filled_width(row: Sequence[str]) -> int:
     """The number of cells up to the last that holds something."""
-    return next((end for end in range(len(row), 0, -1) if row[end - 1].strip()), 0)
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return end
 
 
 class Grid(NamedTuple):
@@ -53,14 +56,16 @@ class Grid(NamedTuple):
 
     def cells(self, block: bytes, types: Mapping[int, pa.DataType]) -> Cells:
         """Arrow parses the block with its types if it can, or else as text. What it cannot, Python does."""
-        length = count_lines(block)
-        if b'"' in block and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]:
+        quotes = b'"' in block
+        if quotes and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]:
             return self._slowly(block, list(types))  # Arrow takes a quote after a space for text
         if self.width > self.most and self._fills_unnamed(block):
             return self._slowly(block, list(types))
         with suppress(pa.ArrowInvalid):
             columns, rows = self._parse(block, types)
-            return Cells(columns, length) if rows == length else self._slowly(block, list(types))
+            one_a_line = not quotes or rows == count_lines(block)
+            return Cells(columns, rows) if one_a_line else self._slowly(block, list(types))
+        length = count_lines(block)
         odd: dict[int, list[str] | str] = {}
 
         def set_aside(row: Any) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.arrays import Array, to_arrow
+from stream_connectors.files.arrays import Array, to_arrow, to_numpy
 from stream_connectors.files.headers import under_groups
 from stream_connectors.files.merging import BATCH_ROWS
 from stream_connectors.files.ordering import oldest_first
@@ -18,7 +19,7 @@ from stream_connectors.files.tables import SAMPLE_ROWS, Table, first_cell, plain
 from stream_connectors.files.tally import Tally, check_options, renamed
 from stream_connectors.files.wide import read_table
 from stream_connectors.files.writing import in_field_order, tick_columns
-from stream_connectors.meaning.columns import decide_layout
+from stream_connectors.meaning.columns import Layout, decide_layout
 from stream_connectors.meaning.layouts import has_price, meanings_of
 from stream_connectors.ticks import NO_ID, TickBatch, symbol_name
 from stream_connectors.times.values import NO_TIME, find_zone
@@ -117,15 +118,30 @@ def frame_batches(
     for place in set(range(len(features))) - layout.features_found:
         raise InputError(f"the table has no column {quoted(features[place])}, which `features` names")
     parts = ({c: columns[c][start : start + BATCH_ROWS] for c in layout.used} for start in starts)
-    batches = tally.batches((read_table(part, layout, symbol or UNNAMED) for part in parts), 0)
+    read = partial(read_table, layout=layout, symbol=symbol or UNNAMED)
+    batches = tally.batches(map(read, parts), 0)
     yield from oldest_first(
         renamed(batches, symbol, symbol) if symbol else batches,
         tally,
         candle_time=candle_time,
         interleave=interleave,
-        look_first=True,
-        in_memory=True,
+        look_first=False,
+        in_memory=len(starts) > 1 and (bool(candle_time) or not _runs_forward(columns, layout)),
     )
+
+
+def _runs_forward(columns: Mapping[int, Any], layout: Layout) -> bool:
+    """Whether a quick look shows that the ticks can be given before all have been read."""
+    (column, *others) = layout.timing.forms if layout.timing else (0, 0)
+    if (
+        others
+        or layout.closing
+        or not pa.types.is_timestamp(columns[column].type)
+        or not columns[column].type.tz
+    ):
+        return False
+    times = to_numpy(plain(columns[column]), np.int64)
+    return bool((times[1:] >= times[:-1]).all())
 
 
 def _as_text(value: object) -> str:

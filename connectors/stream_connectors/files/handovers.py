@@ -73,7 +73,7 @@ class Handovers:
             files.append(file)
             if len(files) > len(set(files)) + 1:  # one return is a file that lies inside another
                 raise InputError(
-                    f"{self._names[files[-2]]} and {self._names[file]} overlap: both have {quoted(symbol)} for "
-                    "the same time, and they differ. If they are two markets, give each its own symbol with "
-                    "`convert --symbol`; otherwise leave one out"
+                    f"{self._names[files[-2]]} and {self._names[file]} overlap: both have {quoted(symbol)} "
+                    "for the same time, and they differ. If they are two markets, give each its own symbol "
+                    "with `convert --symbol`; otherwise leave one out"
                 )

@@ -1,5 +1,6 @@
 """Finds the header among the first rows of a table, under titles and over units."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +21,12 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Row]) -> Header:
-    known = [_known_in(row) for row in rows]
+    # The header is not looked for past the first thirty rows of numbers.
+    numeric = itertools.accumulate(_numbers_in(row) > 1 for row in rows)
+    known = [
+        _known_in(row)
+        for row, _ in zip(rows, itertools.takewhile(lambda count: count < 30, numeric), strict=False)
+    ]
     if not any(known):
         return _unknown_header(rows)
     top = known.index(max(known))

@@ -43,12 +43,12 @@ def holds_rows(text: TextFile) -> bool:
 def write_rows(source: Source, out: Path) -> None:
     """Writes such an array as CSV, since it may be too long to parse whole."""
     with source.open() as (stream, _), out.open("wb") as file:
-        last = b""
+        last, unpacked = b"", 0
         while chunk := stream.read(2**20):
             text = (last + chunk.translate(bytes.maketrans(b"]", b"\n"), b'[" \t\r\n')).replace(b"\n,", b"\n")
             file.write(text[:-1])
             last = text[-1:]
-            check_expansion(stream.tell(), source.packed_size)
+            check_expansion(unpacked := unpacked + len(chunk), source.packed_size)
 
 
 class Recording:
@@ -119,8 +119,7 @@ class Recording:
 
     def read(self, block: bytes) -> Block | Callable[[], Block]:
         """Lines that each hold one flat object go to Arrow, which is much faster."""
-        length = count_lines(block)
-        if self._schema is not None and block.count(b"\n{") == length - 1:
+        if self._schema is not None and block.count(b"\n{") == (length := count_lines(block)) - 1:
             with suppress(pa.ArrowException):
                 table = pyarrow.json.read_json(
                     pa.BufferReader(block),

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import itertools
 from collections.abc import Iterator
 
 import charset_normalizer
@@ -13,7 +12,7 @@ from stream_connectors.files.sources import Source, check_expansion
 from stream_connectors.messages.payloads import MAX_PAYLOAD_BYTES
 
 _HEAD_BYTES = 2**16
-_MOST_LINES = 2**17
+_MOST_LINES = 2**18
 _ENCODINGS = [
     "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949",
 ]  # fmt: skip
@@ -42,14 +41,12 @@ class TextFile:
                 if self._late_encoding is None and len(lines) > 1:
                     self._late_encoding = _encoding_of(b"\n".join(lines[:1000]))
                 block = block.decode(self._late_encoding or "utf_8", errors="replace").encode()
-            if count_lines(block) < 2 * _MOST_LINES:
-                yield block, share
-            else:  # each line takes room as a row, however short it is
-                ends = (
-                    np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))[_MOST_LINES::_MOST_LINES] + 1
-                )
-                bounds = sorted({0, *ends.tolist(), len(block)})
-                yield from ((block[start:end], share) for start, end in itertools.pairwise(bounds))
+            # Each line takes room as a row however short it is, so a block of very many is cut up.
+            start, step = 0, size if block[::61].count(b"\n") < _MOST_LINES // 61 else _MOST_LINES
+            while step < size and (end := block.find(b"\n", start + step, -1) + 1):
+                yield block[start:end], share
+                start = end
+            yield block[start:], share
 
     def _pieces(self, size: int, quoted: bool) -> Iterator[tuple[bytes, float]]:
         with self.source.open() as (stream, share_read):
@@ -94,7 +91,10 @@ def _outside_quotes(data: bytes, end: int, quotes_before: int) -> int:
 
 
 def _count(data: bytes | memoryview, letter: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(letter)))
+    letters = np.frombuffer(data, np.uint8)  # in pieces that fit the processor's cache
+    return sum(
+        int(np.count_nonzero(letters[at : at + 2**17] == ord(letter))) for at in range(0, len(data), 2**17)
+    )
 
 
 def count_lines(block: bytes) -> int:

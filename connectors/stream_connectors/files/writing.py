@@ -106,13 +106,20 @@ def _arrays(
 
 
 def _texts(batch: TickBatch, features: Sequence[str], spell: Callable[[str], str]) -> dict[str, pa.Array]:
-    arrays, times = _arrays(batch, features, spell), iso_times(batch.rows["ts"])
-    return {
-        field: (pc.if_else(it.is_valid(), times, pa.nulls(1, pa.string())[0]) if it.null_count else times)
-        if pa.types.is_timestamp(it.type)
-        else it.cast(pa.string())
-        for field, it in arrays.items()
-    }
+    texts, times = {}, iso_times(batch.rows["ts"])
+    for field, array in _arrays(batch, features, spell).items():
+        if pa.types.is_timestamp(array.type):
+            texts[field] = (
+                pc.if_else(array.is_valid(), times, pa.nulls(len(array), pa.string()))
+                if array.null_count
+                else times
+            )
+        elif pa.types.is_floating(array.type):  # prices repeat, and spelling them is slow
+            encoded = array.dictionary_encode()
+            texts[field] = encoded.dictionary.cast(pa.string()).take(encoded.indices)
+        else:
+            texts[field] = array.cast(pa.string())
+    return texts
 
 
 def _joined(*parts: pa.Array | str, between: str = "", nulls: str = "emit_null") -> pa.Array:

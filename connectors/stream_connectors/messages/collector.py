@@ -22,18 +22,25 @@ class Collector:
         self._turned: list[slice] = []
 
     def add(
-        self, symbol: str, ts: int, fields: Mapping[str, Any], kind: int, at_close: bool, undated: bool
-    ) -> None:
-        """A bad tick raises `InputError` and leaves nothing behind. An `undated` one awaits a better time."""
+        self,
+        symbol: str,
+        ts: int,
+        fields: Mapping[str, Any],
+        kind: int,
+        at_close: bool = False,
+        undated: bool = False,
+    ) -> int:
+        """Gives the symbol's index. A bad tick raises and leaves nothing; an `undated` one awaits a time."""
         index = self.indices.get(symbol, len(self.indices))
         row, *parts = pack_fields(index, ts, fields, self._features, kind, at_close)
-        for kept, part in zip(self._parts, parts, strict=True):
+        for kept, part in zip(self._parts, parts, strict=True) if any(parts) else ():
             if part is not None:
                 kept[len(self.rows) // TICK.itemsize] = part
         if undated:
             self._undated.append(len(self.rows))
         self.indices[symbol] = index
         self.rows += row
+        return index
 
     def date_undated(self, ts: int) -> None:
         while self._undated:

@@ -12,6 +12,8 @@ from stream_connectors.messages.paths import FieldPaths, Path, follow
 
 Fields = dict[str, Any]
 
+_WRAPPERS = frozenset(("stream", "hd", "tags", "metrics"))
+
 
 def _test(written: str) -> tuple[Path, Callable[[str], re.Match[str] | None]]:
     path, _, pattern = written.partition("~")
@@ -55,13 +57,13 @@ def _shapes() -> list[_Shape]:
 
 @functools.lru_cache(maxsize=256)
 def _shapes_with(keys: tuple[str, ...]) -> list[_Shape]:
-    return [shape for shape in _shapes() if shape.keys <= set(keys)]
+    return [shape for shape in _shapes() if shape.keys.issubset(keys)]
 
 
 def vendor_ticks(message: Fields | list[Any]) -> list[Fields] | None:
     """The ticks in an exchange's message, which may be none; None if it has no shape that we know."""
     keys = tuple(message) if type(message) is dict else ("2",)
-    for shape in _shapes_with(keys) if len(keys) < 64 and sum(map(len, keys)) < 1024 else ():
+    for shape in _shapes_with(keys) if len(keys) < 64 and len("".join(keys)) < 1024 else ():
         if (ticks := shape.ticks(message)) is not None:
             return ticks
     return None
@@ -69,9 +71,11 @@ def vendor_ticks(message: Fields | list[Any]) -> list[Fields] | None:
 
 def unwrapped(message: Fields) -> list[Fields]:
     """The flat objects in the wrappers of Binance's combined streams, Databento and Telegraf."""
+    if _WRAPPERS.isdisjoint(message):
+        return [message]
+    if "stream" in message and type(data := message.get("data")) is dict:
+        return [data | {"stream": message["stream"]}]
     match message:
-        case {"stream": stream, "data": dict(data)}:
-            return [data | {"stream": stream}]
         case {"hd": dict(head), **rest}:
             levels = rest.pop("levels", None)
             numbered = enumerate(levels[:10] if type(levels) is list else ())

@@ -18,6 +18,8 @@ Fields = dict[str, Any]
 Keys = Mapping[str, str]  # each role's key; several may tell the market
 
 _OWN = frozenset(ALL_FIELDS)
+_SIDE_FORMS = frozenset(words.SIDE_READERS) - {"side"}
+_INDIRECT = _SIDE_FORMS | {"closed", "signed_size", "date", *words.KINDS}
 
 
 @functools.lru_cache(maxsize=256)
@@ -43,8 +45,10 @@ def keys_by_role(keys: tuple[str, ...]) -> Keys:
 def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, ...], Keys]) -> Fields:
     """The message's values by their roles. `known` has the keys that a file's first lines have settled."""
     keys = tuple(message)
-    if keys not in known and (message.keys() <= _OWN or len(keys) > 256 or sum(map(len, keys)) > 4096):
+    if keys not in known and _OWN.issuperset(keys):
         return message
+    if len(keys) > 256 or sum(map(len, keys)) > 4096:  # too much to remember
+        return {key: message[key] for key in (*ALL_FIELDS, *features) if key in message}
     roles = known.get(keys) or keys_by_role(keys)
     fields = {
         role: None if words.stands_for_none(value := message[key], key, role) else value
@@ -59,13 +63,13 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
     return fields | {name: message[name] for name in features if name in message}
 
 
-def settled(fields: Fields) -> Fields | None:
-    """Turns the roles that only bear on a tick's fields into those fields. None if that leaves no tick."""
-    if fields.keys() <= _OWN:
-        return fields
-    if words.truth("closed", fields.get("closed")) is False:
-        return None
-    for form in (fields.keys() & words.SIDE_READERS) - {"side"}:
+def settle(fields: Fields) -> bool:
+    """Turns the roles that only bear on a tick's fields into those fields. False if that leaves no tick."""
+    if _INDIRECT.isdisjoint(fields):
+        return True
+    if "closed" in fields and words.truth("closed", fields["closed"]) is False:
+        return False
+    for form in _SIDE_FORMS.intersection(fields):
         fields["side"] = words.SIDE_READERS[form](fields[form])
     if "signed_size" in fields:
         size = read_number("size", fields["signed_size"], signed=True)
@@ -82,10 +86,10 @@ def settled(fields: Fields) -> Fields | None:
             part = "bid" if kind == words.BID else "ask"
             fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
         elif kind == words.OTHER and not quoted and not (word == "book" and "bids" in fields):
-            return None
+            return False
         elif kind != words.TRADE and quoted:
             fields |= dict.fromkeys(("price", "size", "side", "id"))
-    return fields
+    return True
 
 
 def _joined(day: str, time: object, millis: object) -> object:

@@ -24,6 +24,14 @@ def follow(message: Any, path: Path) -> Any:
     return message
 
 
+def _at(message: Any, paths: list[tuple[str, Path]]) -> dict[str, Any]:
+    flat = type(message) is dict
+    return {
+        field: message.get(path[0]) if flat and len(path) == 1 else follow(message, path)
+        for field, path in paths
+    }
+
+
 class FieldPaths:
     """Paths such as `trade.p` or `levels.0.1`. A `*` stands for each element of an array of ticks."""
 
@@ -37,14 +45,16 @@ class FieldPaths:
                 raise InputError(f"[fields]: {field} must go through {'.'.join(each)} like the others")
 
     def ticks(self, message: Any) -> list[dict[str, Any]]:
-        shared = {field: follow(message, path) for field, path in self._of_message}
+        shared = _at(message, self._of_message)
+        if not self._each:
+            return [shared]
         elements = [message]
         for step in self._each:
             if step == "*":
                 elements = [item for array in elements if type(array) is list for item in array]
             else:
                 elements = [follow(element, (step,)) for element in elements]
-        return [shared | {field: follow(item, path) for field, path in self._of_element} for item in elements]
+        return [shared | _at(item, self._of_element) for item in elements]
 
 
 def user_paths(table: Mapping[str, object], features: Sequence[str] = ()) -> FieldPaths:

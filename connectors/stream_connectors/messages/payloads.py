@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.meaning.markets import MOST_REMEMBERED, Markets
 from stream_connectors.meaning.words import market_word
-from stream_connectors.messages.clean_ticks import decode_clean, decode_plain, pack_clean, times_of
+from stream_connectors.messages.clean_ticks import PlainTick, decode_clean, decode_plain, pack_clean, times_of
 from stream_connectors.messages.collector import Collector
 from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
-from stream_connectors.messages.flat import Fields, Keys, by_name, settled
+from stream_connectors.messages.flat import Fields, Keys, by_name, settle
 from stream_connectors.messages.naming import name_on_topic
 from stream_connectors.messages.paths import user_paths
 from stream_connectors.ticks import (
@@ -41,6 +41,7 @@ MAX_FAULTS = 10_000  # of one message: past that it is noise, and the rest is no
 UNKNOWN = "an unknown kind of message; give the paths to its fields under [fields] in a --config file"
 
 _LONG = 500  # bytes: an array that is worth trying all at once
+_ROW_BYTES = TICK.itemsize
 _FRESH = 2 * SECOND  # how long an exchange's time stands, and how far our clock may be behind it
 _SILENT_MESSAGES = 100
 _BRACKETS = bytes.maketrans(b"[{]}", b"\1\1\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
@@ -71,9 +72,10 @@ class PayloadDecoder:
         self._paths = user_paths(fields, features) if fields else None
         self._zone, self._features, self._at_close = find_zone(tz), tuple(features), candle_time == "close"
         self._subscription, self._recorded = subscription, recorded
+        self._plain = not fields and self._zone is UTC
         self._priced = (*PRICES, "bids", "asks", *features)
         self._repeated_hour, self._ticks = RepeatedHour(), Collector(features)
-        self._on_topic: dict[str, dict[str | None, int]] = {}  # the index in this batch of each symbol given
+        self._known: dict[tuple[str, str | None], int] = {}  # places in this batch, by topic and symbol
         self._clock = [0, 0]  # the time of Binance's last message, and the arrival until which it stands
         self._streaming: set[str] = set()  # symbols whose exchange sends trades or quotes
         self._silent = True
@@ -83,23 +85,49 @@ class PayloadDecoder:
 
         With `waited`, the message is known to be old, and its ticks that have no time are marked STALE.
         """
-        start, faults = len(self._ticks.rows), list[str]()
+        faults: list[str] = []
+        collected = self._ticks
+        start = len(collected.rows)
         try:
-            if len(payload) > MAX_PAYLOAD_BYTES:
-                raise InputError(f"payload of {len(payload):,} bytes is over the limit of 16 MiB")
-            if len(payload) <= _LONG or not self._add_clean(topic, payload, arrival_ns, waited):
-                self._add_each(topic, payload, arrival_ns, waited, faults)
+            if len(payload) > _LONG and self._add_clean(topic, payload, arrival_ns, waited):
+                ticks: Any = ()
+            else:
+                try:
+                    ticks = decode_plain(payload) if self._plain else None
+                except (ValueError, RecursionError):
+                    ticks = None
+            if ticks is None:
+                self._add_foreign(topic, payload, arrival_ns, waited, faults)
+            # Most live ticks go through this loop, which makes no call that it can do without.
+            for tick in (ticks,) if type(ticks) is PlainTick else ticks or ():
+                try:
+                    ts, kind = tick.ts, MARKET
+                    if ts is None:
+                        ts, kind = NO_TIME if self._recorded else arrival_ns, STALE if waited else MARKET
+                    elif (ts := to_nanoseconds(ts)) > arrival_ns + DAY:
+                        raise InputError(future_fault(ts))
+                    if (index := self._known.get((topic, tick.symbol))) is None:
+                        name = self._name(topic, tick.symbol)
+                        index = collected.add(name, ts, msgspec.structs.asdict(tick), kind)
+                        self._known[topic, tick.symbol] = index
+                    else:
+                        collected.rows += pack_tick(
+                            index, ts, tick.price, tick.size, tick.side,
+                            tick.bid, tick.ask, tick.bid_size, tick.ask_size, tick.id, None, kind,
+                        )  # fmt: skip
+                except InputError as error:
+                    _note(faults, error)
         except InputError as error:
             faults.append(str(error))
         except Exception as error:  # one message must never stop a live engine
             faults.append(f"the message cannot be read: {quoted(error, 100)}")
-        if len(self._ticks.rows) > start + TICK.itemsize:
-            self._ticks.turn_if_newest_first(start)
+        if len(collected.rows) > start + _ROW_BYTES:
+            collected.turn_if_newest_first(start)
         return faults
 
     def take(self) -> TickBatch:
         """The ticks added since the last take."""
-        batch, self._ticks, self._on_topic = self._ticks.batch(), Collector(self._features), {}
+        batch, self._ticks, self._known = self._ticks.batch(), Collector(self._features), {}
         if self._silent and (len(batch.rows) or self.ignored >= _SILENT_MESSAGES):
             self._silent = False
             if not len(batch.rows) and not self._recorded:
@@ -130,7 +158,9 @@ class PayloadDecoder:
 
     def _add_clean(self, topic: str, payload: bytes, arrival_ns: int, waited: bool) -> bool:
         """Adds an array of clean ticks. If any is not, adds none."""
-        if self._paths or self._zone is not UTC:
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise InputError(f"payload of {len(payload):,} bytes is over the limit of 16 MiB")
+        if not self._plain:
             return False
         try:
             ticks = decode_clean(payload)
@@ -142,46 +172,9 @@ class PayloadDecoder:
             return False
         return pack_clean(ticks, times, names, self._ticks)
 
-    def _add_each(self, topic: str, payload: bytes, arrival_ns: int, waited: bool, faults: list[str]) -> None:
-        try:
-            plain: Any = None if self._paths or self._zone is not UTC else decode_plain(payload)
-        except (ValueError, RecursionError):
-            plain = None
-        if plain is None:
-            ticks: Any = self._foreign_ticks(payload, arrival_ns)
-        else:
-            ticks = plain if type(plain) is list else (plain,)
-        collected, indices = self._ticks, self._on_topic.get(topic)
-        for tick in ticks:
-            try:
-                if plain is None:
-                    self._add_fields(topic, tick, arrival_ns, waited)
-                    continue
-                # Most live ticks go this way, which makes no call that it can do without.
-                if tick.ts is None:
-                    ts, kind = NO_TIME if self._recorded else arrival_ns, STALE if waited else MARKET
-                elif (ts := to_nanoseconds(tick.ts)) > arrival_ns + DAY:
-                    raise InputError(future_fault(ts))
-                else:
-                    kind = MARKET
-                index = known = indices and indices.get(tick.symbol)
-                if known is None:
-                    name = self._name(topic, tick.symbol)
-                    index = collected.indices.get(name, len(collected.indices))
-                collected.rows += pack_tick(
-                    index, ts, tick.price, tick.size, tick.side,  # type: ignore[arg-type]
-                    tick.bid, tick.ask, tick.bid_size, tick.ask_size, tick.id, None, kind,
-                )  # fmt: skip
-                if known is None:
-                    indices = self._on_topic.setdefault(topic, {})
-                    indices[tick.symbol] = collected.indices.setdefault(name, len(collected.indices))
-            except InputError as error:
-                if len(faults) == MAX_FAULTS:
-                    raise InputError(f"more than {MAX_FAULTS:,} bad ticks in one message") from None
-                faults.append(str(error))
-
-    def _foreign_ticks(self, payload: bytes, arrival_ns: int) -> Iterator[Fields | InputError]:
-        """The fields of each tick in a message, or what is wrong with a part of it."""
+    def _add_foreign(
+        self, topic: str, payload: bytes, arrival_ns: int, waited: bool, faults: list[str]
+    ) -> None:
         message = {"op": "ping"} if payload in (b"ping", b"pong") else _parse(payload)
         if type(message) in (int, float, str):
             message = {"price": message}
@@ -190,14 +183,17 @@ class PayloadDecoder:
             try:
                 if type(part) is not dict and not (type(part) is list and part is message):
                     raise InputError(f"expected a JSON object, not {quoted(part)}")
-                found = [
-                    fields for fields in map(settled, self._fields_in(part, arrival_ns)) if fields is not None
-                ]
+                found, taken = self._fields_in(part, arrival_ns), False
             except InputError as error:
-                yield error
-            else:
-                self.ignored += not found
-                yield from found
+                _note(faults, error)
+                continue
+            for fields in found:
+                try:
+                    taken |= settle(fields) and self._add_fields(topic, fields, arrival_ns, waited)
+                except InputError as error:
+                    taken = True
+                    _note(faults, error)
+            self.ignored += not taken
 
     def _fields_in(self, message: Any, arrival_ns: int) -> list[Fields]:
         if type(message) is dict and "p_up" in message and "seq" in message:
@@ -227,7 +223,10 @@ class PayloadDecoder:
         return found
 
     def _has_price(self, fields: Fields) -> bool:
-        return any(fields.get(field) is not None for field in self._priced)
+        for field in self._priced:  # noqa: SIM110, since this is twice as quick
+            if fields.get(field) is not None:
+                return True
+        return False
 
     def _set_clock(self, microseconds: int, arrival_ns: int) -> None:
         """Binance's spot quotes carry no time, so they take that of its last message.
@@ -238,36 +237,43 @@ class PayloadDecoder:
             self._clock = [microseconds * 1000, arrival_ns + _FRESH]
             self._ticks.date_undated(self._clock[0])
 
-    def _add_fields(self, topic: str, fields: Fields | InputError, arrival_ns: int, waited: bool) -> None:
-        if isinstance(fields, InputError):
-            raise fields
-        venue, closes = fields.get("venue", ""), fields.get("close_ts")
-        market = "-".join(filter(None, (venue, market_word(fields.get("market")))))
+    def _add_fields(self, topic: str, fields: Fields, arrival_ns: int, waited: bool) -> bool:
+        """Says whether they were a tick to take."""
+        venue, closes, market = fields.get("venue", ""), fields.get("close_ts"), fields.get("market")
+        market = venue if market is None else f"{venue}-{market_word(market)}".strip("-")
         name = self._name(topic, fields.get("symbol"), market)
-        given = fields.get("ts") if is_blank(closes) else closes
-        kind, on_clock = MARKET, given is None and venue.startswith("binance")
+        at_close = closes is not None and not is_blank(closes)
+        given, kind, undated = closes if at_close else fields.get("ts"), MARKET, False
         if given is None:
             kind, ts = STALE if waited else MARKET, NO_TIME if self._recorded else arrival_ns
-            if on_clock and self._clock[0] and (waited or self._recorded or arrival_ns < self._clock[1]):
-                ts, on_clock = self._clock[0], False
+            if venue.startswith("binance"):
+                undated = waited and not self._clock[0]
+                if self._clock[0] and (waited or self._recorded or arrival_ns < self._clock[1]):
+                    ts = self._clock[0]
         else:
             ts = to_nanoseconds(given, self._zone)
-            if given is closes and ts > arrival_ns + _FRESH and fields.get("closed") is not True:
-                self.ignored += 1  # the candle is not over yet
-                return
+            if at_close and ts > arrival_ns + _FRESH and fields.get("closed") is not True:
+                return False  # the candle is not over yet
             if ts > arrival_ns + DAY:
                 raise InputError(future_fault(ts))
             if self._zone is not UTC:
                 kind = minutes_repeated(given, ts, self._zone)
                 if not self._recorded:
                     kind, ts = MARKET, self._repeated_hour.instant(name, ts, kind)
-        if venue and "open" in fields and name in self._streaming:
-            self.ignored += 1  # a candle only sums up the trades that have come already
-            return
-        if venue and "open" not in fields and len(self._streaming) < MOST_REMEMBERED:
+        if venue and "open" in fields:
+            if name in self._streaming:
+                return False  # a candle only sums up the trades that have come already
+        elif venue and len(self._streaming) < MOST_REMEMBERED:
             self._streaming.add(name)
-        at_close = self._at_close or (given is closes and given is not None)
-        self._ticks.add(name, ts, fields, LOSS if "loss" in fields else kind, at_close, on_clock and waited)
+        kind = LOSS if fields.get("loss") is True else kind
+        self._ticks.add(name, ts, fields, kind, at_close or self._at_close, undated)
+        return True
+
+
+def _note(faults: list[str], error: InputError) -> None:
+    if len(faults) == MAX_FAULTS:
+        raise InputError(f"more than {MAX_FAULTS:,} bad ticks in one message")
+    faults.append(str(error))
 
 
 def _parse(payload: bytes) -> Any:

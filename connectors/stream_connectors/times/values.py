@@ -110,7 +110,7 @@ def _from_text(text: str, zone: tzinfo) -> int:
             raise InputError(_not_a_time(text)) from None
         return written
     nanoseconds = _from_datetime(moment, zone)
-    if text[22:23].isdigit() and (finer := _NANOSECONDS(text)):
+    if text[26:27].isdigit() and (finer := _NANOSECONDS(text)):
         nanoseconds += int(finer[1].ljust(3, "0"))
     return _in_range(nanoseconds, text)
 
