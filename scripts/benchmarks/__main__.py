@@ -8,7 +8,18 @@ from pathlib import Path
 
 from scripts.benchmarks.pairs import Row
 
-TOPICS = ("engine", "replay", "live", "exchange", "feed", "files", "receptors", "neighbours", "skill")
+TOPICS = (
+    "engine",
+    "scaling",
+    "replay",
+    "live",
+    "exchange",
+    "feed",
+    "files",
+    "receptors",
+    "neighbours",
+    "skill",
+)
 DEFAULT_DATA = os.environ.get("STREAM_ENGINE_DATA") or Path(__file__).parents[3] / "shared" / "data"
 
 

@@ -1,4 +1,4 @@
-"""The engine's speed from Python, how it scales, and how soon it starts."""
+"""The engine's speed from Python, and how soon it starts."""
 
 import math
 import os
@@ -16,13 +16,20 @@ from river import forest, linear_model
 
 from scripts.benchmarks.glued import Forecaster
 from scripts.benchmarks.pairs import Row, median, paired, seconds
-from scripts.benchmarks.peers import outcomes, peer_features
+from scripts.benchmarks.peers import glued_market, outcomes, peer_features
 from stream_connectors import read_ticks
 from stream_engine import Engine
 from stream_engine.estimators import ClusterNetworkRegressor
 
 HORIZON = 10
 WARM = 10_000  # ticks that fill the models' memories before the clock starts
+_ON_BARS = {"bar": "1s", "horizon": ["1s", "10s", "60s"], "basket": "all"}
+_CANDLES = {"horizon": [1, 3, 12], "basket": "all"}
+MARKETS = {
+    **dict.fromkeys(["stocks", "currencies", "perpetuals"], _ON_BARS),
+    "depth": {"horizon": [1, 5, 20]},
+    **dict.fromkeys(["candles_moscow", "candles_coins"], _CANDLES),
+}
 MICROSECONDS = "µs a tick"
 
 
@@ -30,8 +37,8 @@ def rows(data: Path) -> Iterator[Row]:
     series = {path.name[:-7]: read_ticks(path) for path in sorted((data / "series").glob("*.csv.gz"))}
     yield from replay_rows(series)
     yield from update_rows(series)
+    yield from market_rows(data)
     yield estimator_row()
-    yield from scaling_rows(series["quotes_EURUSD"])
     yield from starting_rows()
 
 
@@ -79,7 +86,7 @@ def replay_rows(series: dict[str, pd.DataFrame]) -> Iterator[Row]:
         f"the same, on the worst of them ({worst})": logistic[worst],
         "the same, 5,000 ticks a call": np.mean(small, axis=0),
     }.items():
-        yield Row(what, MICROSECONDS, ours, peer, theirs, 2)
+        yield Row(what, MICROSECONDS, ours, peer, theirs, 4 if "mean" in what else 2)
     ours, theirs = np.mean(forests, axis=0)
     yield Row("`Engine.replay`, the same series", MICROSECONDS, ours, "river's adaptive forest", theirs, 25)
 
@@ -108,7 +115,22 @@ def update_rows(series: dict[str, pd.DataFrame]) -> Iterator[Row]:
         times = series[name]["ts"].dt.as_unit("us").astype("int64") / 1e6
         ticks = list(zip(times, series[name]["price"], strict=True))
         cost, peer_cost = paired(partial(ours, ticks), partial(theirs, ticks))
-        yield Row(f"`Engine.update`, {name}", MICROSECONDS, cost, "river's scaler and logistic", peer_cost, 1)
+        yield Row(
+            f"`Engine.update`, {name}", MICROSECONDS, cost, "river's scaler and logistic", peer_cost, 2.5
+        )
+
+
+def market_rows(data: Path) -> Iterator[Row]:
+    """Each side starts from the same DataFrame, with nothing learned."""
+    totals = np.zeros(2)
+    for name, settings in MARKETS.items():
+        ticks = read_ticks(data / "markets" / f"{name}.parquet")
+        ours = partial(seconds, lambda: Engine(**settings).replay(ticks))  # noqa: B023
+        theirs = partial(seconds, partial(glued_market, ticks, settings.get("bar"), settings["horizon"]))
+        cost, peer_cost = paired(ours, theirs, 3)
+        totals += cost, peer_cost
+        yield Row(f"`Engine.replay`, {name}, three horizons", "s", cost, "river, the same job", peer_cost)
+    yield Row("the six markets together", "s", totals[0], "river, the same job", totals[1], 10)
 
 
 def estimator_row() -> Row:
@@ -130,39 +152,6 @@ def estimator_row() -> Row:
 
     cost, peer_cost = np.array(paired(partial(seconds, ours), partial(seconds, theirs))) / len(samples) * 1e6
     return Row("Network estimator, 32 weights", "µs a sample", cost, "padasip's RLS", peer_cost, 3)
-
-
-def lengthened(ticks: pd.DataFrame, count: int, symbols: int = 1) -> pd.DataFrame:
-    """The series' mid over and over, with interleaved symbols that each start at another place in it."""
-    moves = np.diff(np.log(ticks["bid"] + ticks["ask"]))
-    moves = np.r_[moves, -moves]
-    places = np.arange(count // symbols)[:, None] + 997 * np.arange(symbols)
-    return pd.DataFrame(
-        {
-            "ts": ticks["ts"][0] + pd.to_timedelta(np.arange(count) // symbols, unit="s"),
-            "symbol": pd.Categorical.from_codes(
-                np.arange(count) % symbols, [f"S{i}" for i in range(symbols)]
-            ),
-            "price": np.exp(np.cumsum(moves[places % len(moves)], axis=0)).ravel(),
-        }
-    )
-
-
-def scaling_rows(ticks: pd.DataFrame) -> Iterator[Row]:
-    short = partial(replay_cost, lengthened(ticks, WARM + 100_000))
-    ours, theirs = paired(partial(replay_cost, lengthened(ticks, WARM + 10_000_000)), short, 3)
-    yield Row("10 million ticks", MICROSECONDS, ours, "for 100,000", theirs, 0.85)
-    ours, theirs = paired(partial(replay_cost, lengthened(ticks, 6_000_000, 1000), 4_000_000), short, 3)
-    yield Row("1,000 interleaved symbols", MICROSECONDS, ours, "for one", theirs, 0.5)
-    four = lengthened(ticks, 400_000, 4)
-    for what, settings in {
-        "A basket of four": {"basket": ["S0", "S1", "S2", "S3"]},
-        "Time bars of five ticks": {"bar": "5s"},
-        "Horizon 100": {"horizon": 100},
-        "Horizon 10,000": {"horizon": 10_000},
-    }.items():
-        ours, theirs = paired(partial(replay_cost, four, 4 * WARM, **settings), partial(replay_cost, four), 3)
-        yield Row(what, MICROSECONDS, ours, "by default", theirs)
 
 
 def starting_rows() -> Iterator[Row]:
