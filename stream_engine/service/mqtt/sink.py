@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
+from stream_connectors.mqtt.embedded import hosted_here
 from stream_engine.service.mqtt.probes import NameTaken
 
 _LAST_WORD_SECONDS = 0.3
@@ -16,8 +17,12 @@ class MqttSink:
 
     def __init__(self, main: mqtt.Connection, by_topic: Mapping[str, mqtt.Connection]) -> None:
         self.main, self._by_topic = main, by_topic
+        self._hosted = hosted_here(main.broker)
 
     async def publish(self, publications: Iterable[Publication]) -> mqtt.Receipts:
+        if self._hosted:
+            await self._hosted.publish(publications)
+            return []
         if not self._by_topic:
             return await self.main.publish(publications)
         receipts: mqtt.Receipts = []

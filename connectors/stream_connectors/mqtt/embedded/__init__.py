@@ -8,11 +8,59 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stream_connectors.errors import InputError
+from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
 from stream_connectors.mqtt.embedded.connection import ClientConnection
+from stream_connectors.mqtt.embedded.packets import Message
 from stream_connectors.mqtt.embedded.routing import Router
+
+_hosted: dict[str, "HostedBroker"] = {}
+
+
+class HostedBroker:
+    """Takes this process's own messages directly, which costs a fraction of sending them through a client."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener, self._router = listener, Router()
+        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+
+    def run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
+
+    def stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._stop.set)
+
+    async def publish(self, publications: Iterable[Publication]) -> None:
+        """Returns once the broker has them. It may be called on any event loop."""
+        messages = [
+            Message(topic.encode(), payload, qos, retain) for topic, payload, qos, retain in publications
+        ]
+        if self._stop.is_set():
+            raise BrokerLost("the embedded broker has stopped")
+        if messages:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._route(messages), self._loop))
+
+    async def _route(self, messages: list[Message]) -> None:
+        for message in messages:
+            self._router.publish(message)
+
+    async def _serve(self) -> None:
+        transports: set[asyncio.Transport] = set()
+        server = await self._loop.create_server(
+            lambda: ClientConnection(self._router, transports), sock=self._listener
+        )
+        await self._stop.wait()
+        server.close()
+        for transport in list(transports):
+            transport.abort()
+        await asyncio.sleep(0)  # in which their sockets close
+
+
+def hosted_here(broker: Broker) -> HostedBroker | None:
+    return _hosted.get(str(broker))
 
 
 @contextlib.contextmanager
@@ -27,27 +75,12 @@ def embedded_broker(host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
             "choose another port with --broker, or leave out --embedded to use a broker that is there"
         ) from None
     url = f"mqtt://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    loop, stop = asyncio.new_event_loop(), asyncio.Event()
-
-    def host_broker() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(_serve(listener, stop))
-
-    thread = threading.Thread(target=host_broker, name="broker", daemon=True)
+    broker = _hosted[url] = HostedBroker(listener)
+    thread = threading.Thread(target=broker.run, name="broker", daemon=True)
     thread.start()
     try:
         yield url
     finally:
-        loop.call_soon_threadsafe(stop.set)
+        del _hosted[url]
+        broker.stop()
         thread.join(0.5)
-
-
-async def _serve(listener: socket.socket, stop: asyncio.Event) -> None:
-    router, transports = Router(), set[asyncio.Transport]()
-    loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: ClientConnection(router, transports), sock=listener)
-    await stop.wait()
-    server.close()
-    for transport in list(transports):
-        transport.abort()
-    await asyncio.sleep(0)  # in which their sockets close
