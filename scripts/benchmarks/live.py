@@ -23,8 +23,8 @@ from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Broker, Publication
 from stream_connectors.ticks import TickBatch, blank_ticks
 from stream_engine.config import Config
-from stream_engine.service.store.checkpoints import DRAFTS
-from stream_engine.service.store.folder import warm_start
+from stream_engine.engine.stored.checkpoints import DRAFT
+from stream_engine.service.store.states import warm_start
 from tests.brokers import Mosquitto
 from tests.live import START_NS, Running
 from tests.support import run_command
@@ -164,7 +164,9 @@ def latency(data):
     # A tiny journal makes checkpoints come about once a second. Each starts with a copy of the state, just
     # before its draft is seen, so the 30 ticks before that count too.
     with contestants(data, "--journal-mb", 1) as (ours, _, feed, state):
-        taken, drafting = asyncio.run(delays(ours[0], feed.messages(10_000, 1), state / DRAFTS))
+        taken, drafting = asyncio.run(
+            delays(ours[0], feed.messages(10_000, 1), state / f"{DRAFT}{ours[1].pid}")
+        )
     during = np.convolve(drafting, np.ones(31))[30:] > 0
     yield Row("the same, p99 during a checkpoint", "ms", np.percentile(taken[during], 99))
 

@@ -25,7 +25,7 @@ class EngineOptions:
         Option(metavar="10s,60s", help="How far ahead: steps or times, up to eight; 10 steps by default."),
     ] = None
     basket: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Symbols that see each other, or all. Repeatable.")
+        list[str] | None, Option(metavar="A,B", help="Symbols that see each other; all; or none. Repeatable.")
     ] = None
     features: Features = None
     candle_time: CandleTime = None
@@ -39,11 +39,11 @@ class EngineOptions:
         str | None, Option(metavar="50ms", help="From a signal until its order meets the market.")
     ] = None
 
-    def settings(self) -> "Config":
-        """Flags win over the file, and the file over the defaults."""
+    def settings(self, stored: dict[str, Any] | None = None) -> "Config":
+        """Flags win over the file, the file over a state's `stored` settings, and those over the defaults."""
         from stream_engine.config import load_config
 
-        return load_config(self.config, **self.flags())
+        return load_config(self.config, stored, **self.flags())
 
     def flags(self) -> dict[str, Any]:
         """The settings that were given as flags."""
@@ -53,7 +53,9 @@ class EngineOptions:
                 int(part) if part.isdecimal() else part for text in self.horizon for part in _parts(text)
             ]
             flags["horizon"] = labels if len(labels) > 1 else labels[0]
-        if self.basket:
+        if self.basket in (["none"], [""]):
+            flags["basket"] = []
+        elif self.basket:
             flags["basket"] = "all" if self.basket == ["all"] else list(map(comma_list, self.basket))
         if self.features is not None:
             flags["features"] = comma_list(self.features) if self.features else []

@@ -36,7 +36,7 @@ def export(
 
     with reading_record(state) as record:
         if what is What.ticks:
-            write_ticks(record.ticks(), out)
+            write_ticks(record.ticks(), out, record.features)
         else:
             with signal_file(out, record.horizons) as write:
                 for signals in record.signals():

@@ -39,7 +39,12 @@ def replay(
     from stream_engine.config.loading import load_table
     from stream_engine.replay.files import replay_files
 
-    settings = engine.settings()
+    stored = None
+    if state:
+        from stream_engine.service.store.states import stored_settings
+
+        stored = stored_settings(state)
+    settings = engine.settings(stored)
     for output in out, report:
         refuse_overwriting(output, [*files, engine.config])
     fields = load_table(engine.config, "fields") or None

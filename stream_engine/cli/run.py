@@ -1,10 +1,12 @@
 """`run`: the live engine."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,10 +21,13 @@ from stream_engine.cli.options import Ray, comma_list
 if TYPE_CHECKING:
     from stream_engine.cli.bridged import Bridged
     from stream_engine.cluster.driver import Driver
+    from stream_engine.cluster.resharding import Resharder
     from stream_engine.service.mqtt.live import Service
     from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
+
+Hosting = Callable[[], contextlib.AbstractContextManager[object]]
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LAST_RESORT_SECONDS = 4.5
@@ -37,11 +42,15 @@ def run(
     ] = None,
     depth: Depth = None,
     candles: Candles = None,
-    state: Annotated[str | None, Option(metavar="DIR", help="Kept here; .stream-engine by default.")] = None,
+    state: Annotated[
+        str | None, Option(metavar="DIR", help="A folder, or a saved engine; .stream-engine by default.")
+    ] = None,
     name: Annotated[str | None, Option(help="In engines/NAME/status; 'default' by default.")] = None,
     symbols: Annotated[str | None, Option(metavar="A,B", help="Learn only these.")] = None,
     ticks_topic: Annotated[str | None, Option(help="ticks/# by default. May hold {symbol}.")] = None,
-    signals_topic: Annotated[str | None, Option(help="signals/{symbol} by default.")] = None,
+    signals_topic: Annotated[
+        str | None, Option(help="signals/{symbol} by default. May hold {horizon}.")
+    ] = None,
     publish: Annotated[str | None, Option(help="each (the default), changes, or batch for arrays.")] = None,
     max_age: Annotated[str | None, Option(metavar="5s", help="Hold back signals of older ticks.")] = None,
     tz: Annotated[str | None, Option(help="IANA zone of times that name none; UTC by default.")] = None,
@@ -77,7 +86,6 @@ def run(
     from stream_engine.config.loading import load_table
     from stream_engine.service.settings import ServiceConfig
 
-    learning = engine.settings()
     flags = {
         "broker": broker,
         "state": state,
@@ -101,8 +109,6 @@ def run(
     given = {flag: value for flag, value in flags.items() if value is not None}
     settings = ServiceConfig.build(load_table(engine.config, "service") | given)
     settings.endpoint()  # a bad URL is told before the wait for the kernels
-    if known := settings.symbols or exchange:
-        learning = learning.with_symbols(known)
     fields = load_table(engine.config, "fields") or None
 
     from stream_engine.cli.bridged import Bridged, bridge_for
@@ -113,14 +119,21 @@ def run(
         exchange, settings, engine.config, depth, candles, sharded=ray is not None
     )
 
+    from stream_connectors.ticks import symbol_name
     from stream_engine.cluster import connecting, layout
+    from stream_engine.cluster.resharding import Resharder
     from stream_engine.service.mqtt.live import Service
 
     if ray is not None:
         connecting.require_ray()
     if (ray is None) != (shards is None):
         raise InputError("--ray and --shards go together, as in --ray local --shards 2 --symbols A,B,C")
-    layout.check_fits(Path(settings.state), layout.names_in(Path(settings.state)), shards)
+    learning = engine.settings(layout.settings_in(Path(settings.state)))
+    if learning.basket == "all" and not (settings.symbols or exchange):
+        raise InputError("--basket all needs to know the symbols at the start; add --symbols A,B,...")
+    learning = learning.with_symbols(map(symbol_name, settings.symbols or exchange or ()))
+
+    hosting: Hosting = functools.partial(_embedded_broker, settings) if embedded else contextlib.nullcontext
 
     with contextlib.ExitStack() as hosted:
         service: Service | Driver
@@ -129,17 +142,24 @@ def run(
             hosted.enter_context(connecting.ray_cluster(ray))
             from stream_engine.cluster import driver
 
+            _reshard(Resharder(settings, learning, fields, driver.nodes()), shards, hosting)
             service = driver.Driver(settings, learning, fields, plan)
         else:
+            _reshard(Resharder(settings, learning, fields), None, hosting)
             service = Service(settings, learning, fields)
-        if embedded:
-            hosted.enter_context(_embedded_broker(settings))
+        hosted.enter_context(hosting())
         _run_until_signalled(Bridged(service, bridge) if bridge else service)
     if isinstance(service, Service):
         log.info(
             "stopped after %(ticks)d ticks, %(signals)d signals, %(rejected)d rejected",
             service.monitor.status(),
         )
+
+
+def _reshard(resharder: "Resharder", shards: int | None, hosting: Hosting) -> None:
+    for step in resharder.steps_to(shards):
+        with hosting():
+            resharder.move_to(step)
 
 
 def _embedded_broker(settings: "ServiceConfig") -> contextlib.AbstractContextManager[str]:

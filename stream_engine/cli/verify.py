@@ -18,7 +18,12 @@ def verify(state: StateDir = DEFAULT_FOLDER) -> None:
     import msgspec
 
     with reading_record(state) as record:
-        agreed, difference = record.verify()
+        (agreed, difference), inherited = record.verify(), record.inherited()
+    if inherited:
+        print(
+            f"{inherited:,} signals are from an earlier version, whose models this one cannot repeat. "
+            "They match their checksums, and were not replayed."
+        )
     if difference is None:
         print(f"No difference in {agreed:,} signals.")
         return

@@ -1,1 +1,1 @@
-"""Scaling out on Ray. Only `connecting`, `layout` and `status` can be imported without the `ray` extra."""
+"""Scaling out on Ray. Only `driver` and `executor` need the `ray` extra."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,8 @@ class Driver:
         return combined(list(self._statuses.values())) | {
             "name": self._settings.name,
             "bar": self._config.bar,
-            "horizon": self._config.horizon,
+            "horizon": self._config.horizons[0],
+            "horizons": self._config.horizons,
             "uptime_seconds": round(time.monotonic() - self._started, 1),
         }
 
@@ -117,14 +119,12 @@ class Driver:
     async def _home(self, shard: ShardConfig) -> Node:
         """The least busy node that has the shard's state; for a new shard, of all that have cores."""
         nodes = [node for node in ray.nodes() if node["Alive"]]
-        survey = ray.remote(_names_in)
-        asking = (survey.options(**_on(node)).remote(str(self._state)) for node in nodes)
+        survey, place = ray.remote(layout.folders_in), layout.Place(shard.number, shard.count)
+        asking = (survey.options(**_on(node)).remote(self._state) for node in nodes)
         listings = await asyncio.wait_for(asyncio.gather(*asking), _SURVEY_SECONDS)
         name = Path(shard.state).name
-        everywhere = set(layout.names_in(self._state)).union(*listings)
-        layout.check_fits(self._state, sorted(everywhere), shard.count)
-        homes = [node for node, names in zip(nodes, listings, strict=True) if name in names]
-        if not homes and name + layout.NOTE in everywhere:
+        homes = [node for node, places in zip(nodes, listings, strict=True) if place in places]
+        if not homes and place.note(self._state).exists():
             raise _Away(
                 f"no node has {shard.state}; waiting for its node to join. If that state is lost for good, "
                 f"delete {name}{layout.NOTE} beside it, and the shard's symbols start afresh"
@@ -168,7 +168,7 @@ class Driver:
         try:
             self._state.mkdir(parents=True, exist_ok=True)
             Path(shard.state + layout.NOTE).write_bytes(
-                msgspec.json.encode({"host": host, "symbols": shard.symbols})
+                msgspec.json.encode({"host": host, "symbols": shard.symbols, "settings": self._config})
             )
         except OSError as error:
             raise InputError(
@@ -180,8 +180,17 @@ class _Away(Exception):
     """A shard's state exists, but on no node that is in the cluster now."""
 
 
-def _names_in(state: str) -> list[str]:
-    return layout.names_in(Path(state))
+def nodes() -> list[Callable[..., Any]]:
+    """For each live node, those with cores first, a way to call a function there."""
+
+    def call(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return ray.get(ray.remote(function).options(max_retries=0, **_on(node)).remote(*arguments))
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+
+    alive = sorted((node for node in ray.nodes() if node["Alive"]), key=_cores, reverse=True)
+    return [functools.partial(call, node) for node in alive]
 
 
 def _cores(node: Node) -> float:

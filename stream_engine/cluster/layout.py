@@ -6,9 +6,9 @@ says that the folder exists, so that a node that is away is not mistaken for a f
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,7 +17,7 @@ from stream_connectors.ticks import symbol_name
 from stream_engine.config import Config
 from stream_engine.service.hummingbot import trading_pairs
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.store.folder import JOURNAL
+from stream_engine.service.store.states import stored_settings
 
 NOTE = ".placed"
 
@@ -32,53 +32,104 @@ class ShardConfig(ServiceConfig, frozen=True, kw_only=True):
         return super().engine_topic(own.get(leaf, leaf))
 
 
-def shard_of(symbol: str, config: Config, shards: int) -> int:
-    """From 1. It depends on no other symbol but those of the same basket."""
+class Place(NamedTuple):
+    """One shard of `count`; or, with no count, an engine that is not sharded."""
+
+    number: int = 0
+    count: int | None = None  # type: ignore[assignment]
+
+    def folder(self, state: Path) -> Path:
+        return state / f"shard-{self.number}-of-{self.count}" if self.count else state
+
+    def note(self, state: Path) -> Path:
+        return state / f"shard-{self.number}-of-{self.count}{NOTE}"
+
+    def own(self, symbols: Iterable[str], config: Config) -> list[str]:
+        names = dict.fromkeys(map(symbol_name, symbols))
+        return [symbol for symbol in names if place_of(symbol, config, self.count) == self]
+
+    def settings(self, given: ServiceConfig, symbols: Sequence[str]) -> ServiceConfig:
+        """Those of the service that runs here for these symbols."""
+        if not self.count:
+            return given
+        values: dict[str, Any] = msgspec.structs.asdict(given) | {
+            "symbols": tuple(symbols),
+            "state": str(self.folder(Path(given.state).absolute())),
+            "hummingbot": tuple(pair for pair in given.hummingbot if trading_pairs([pair]).keys() & symbols),
+            "metrics_port": None,
+        }
+        if given.ticks_topic == ServiceConfig().ticks_topic:
+            values["ticks_topic"] = "ticks/{symbol}"
+        return ShardConfig(**values, number=self.number, count=self.count)
+
+
+def place_of(symbol: str, config: Config, shards: int | None) -> Place:
+    """It depends on no other symbol but those of the same basket."""
+    if not shards:
+        return Place()
     key = min(next((basket for basket in config.baskets if symbol in basket), (symbol,)))
-    return 1 + int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) % shards
+    return Place(1 + int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) % shards, shards)
+
+
+def places(symbols: Iterable[str], config: Config, shards: int | None) -> list[Place]:
+    """Those that get any symbol."""
+    return sorted({place_of(symbol_name(name), config, shards) for name in symbols}) if shards else [Place()]
+
+
+def for_any_node(settings: ServiceConfig) -> ServiceConfig:
+    """With whole paths, since a worker has another working directory."""
+    paths = {name: getattr(settings, name) for name in ("state", "ca_file", "cert_file", "key_file")}
+    return msgspec.structs.replace(
+        settings, **{name: str(Path(at).absolute()) for name, at in paths.items() if at}
+    )
 
 
 def plan(settings: ServiceConfig, config: Config, shards: int) -> list[ShardConfig]:
     """The shards that get any symbol."""
     if not settings.symbols:
         raise InputError("each shard subscribes to its own symbols, so --ray needs --symbols A,B,...")
-    members: dict[int, list[str]] = {}
-    for symbol in dict.fromkeys(map(symbol_name, settings.symbols)):
-        members.setdefault(shard_of(symbol, config, shards), []).append(symbol)
-    topic = "ticks/{symbol}" if settings.ticks_topic == ServiceConfig().ticks_topic else settings.ticks_topic
-    common: dict[str, Any] = msgspec.structs.asdict(settings) | {"ticks_topic": topic, "metrics_port": None}
-    for name in ("ca_file", "cert_file", "key_file"):  # an actor has another working directory
-        common[name] = common[name] and str(Path(common[name]).absolute())
-    state = Path(settings.state).absolute()
-
-    def shard(number: int, symbols: list[str]) -> ShardConfig:
-        own: dict[str, Any] = {
-            "symbols": tuple(symbols),
-            "state": str(state / f"shard-{number}-of-{shards}"),
-            "hummingbot": tuple(
-                pair for pair in settings.hummingbot if trading_pairs([pair]).keys() & symbols
-            ),
-        }
-        return ShardConfig(**common | own, number=number, count=shards)
-
-    return [shard(*member) for member in sorted(members.items())]
+    if Path(settings.state).is_file():
+        raise InputError(
+            f"shards cannot start from the file {settings.state}; run once without --ray, and then give "
+            f"--state {settings.state}.live"
+        )
+    common, symbols = for_any_node(settings), settings.symbols
+    shard_settings = (
+        one.settings(common, one.own(symbols, config)) for one in places(symbols, config, shards)
+    )
+    return [one for one in shard_settings if isinstance(one, ShardConfig)]
 
 
-def names_in(state: Path) -> list[str]:
-    return [path.name for path in state.glob("*")]
+def folders_in(state: Path) -> list[Place]:
+    """On this machine."""
+    return [*_matching(state, ""), *[Place()] * any(state.glob("checkpoint-*.state"))]
 
 
-def check_fits(state: Path, names: Iterable[str], shards: int | None) -> None:
-    """Refuses to start afresh beside what was learned with another number of shards, or with none."""
-    for name in names:
-        found = re.fullmatch(rf"shard-\d+-of-(\d+)(?:{re.escape(NOTE)})?", name)
-        if found and int(found[1]) != shards:
-            raise InputError(
-                f"{state} holds what was learned with --ray and --shards {found[1]}, and each symbol's "
-                "learning stays with its shard; give those options, or start afresh with another --state"
-            )
-        if name == JOURNAL and shards:
-            raise InputError(
-                f"{state} holds what one engine has learned, which shards cannot share; "
-                "leave out --ray, or start afresh with another --state"
-            )
+def noted_in(state: Path) -> list[Place]:
+    return _matching(state, NOTE)
+
+
+def settings_in(state: Path) -> dict[str, Any]:
+    """Those that the engine or its shards last ran with."""
+    notes = [msgspec.json.decode(place.note(state).read_bytes()) for place in noted_in(state)]
+    folders = [place.folder(state) for place in folders_in(state)]
+    return (
+        dict(notes[0]["settings"])
+        if notes and "settings" in notes[0]
+        else stored_settings([*folders, state][0])
+    )
+
+
+def has_strays(state: Path, config: Config, shards: int) -> bool:
+    """Whether a change of baskets gives any symbol another shard than the one that it last ran on."""
+    return any(
+        place_of(symbol, config, shards) != place
+        for place in noted_in(state)
+        if place.count == shards
+        for symbol in msgspec.json.decode(place.note(state).read_bytes())["symbols"]
+    )
+
+
+def _matching(state: Path, suffix: str) -> list[Place]:
+    names = (re.fullmatch(rf"shard-(\d+)-of-(\d+){re.escape(suffix)}", path.name) for path in state.glob("*"))
+    return sorted(Place(int(name[1]), int(name[2])) for name in names if name)

@@ -1,6 +1,7 @@
 """Reads a settings file. Flags win over it, and it wins over the defaults."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ from stream_engine.config.engine import Config
 _OTHER_TABLES = ("service", "fields", "exchange")
 
 
-def load_config(path: Path | str | None = None, **flags: Any) -> Config:
+def load_config(
+    path: Path | str | None = None, defaults: Mapping[str, Any] | None = None, **flags: Any
+) -> Config:
     """The engine's settings from a TOML file. A flag that is None was not given."""
-    stored = {name: value for name, value in _read(path).items() if name not in _OTHER_TABLES}
-    return Config.build(stored | {name: value for name, value in flags.items() if value is not None})
+    in_file = {name: value for name, value in _read(path).items() if name not in _OTHER_TABLES}
+    given = {name: value for name, value in flags.items() if value is not None}
+    return Config.build({**(defaults or {}), **in_file, **given})
 
 
 def load_table(path: Path | str | None, name: str) -> dict[str, Any]:

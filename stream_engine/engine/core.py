@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import TickBatch, pack_tick, single_tick, symbol_name
+from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
 from stream_engine.decision.mixer import Mixer
@@ -177,6 +178,11 @@ class Engine:
         """When each symbol's open time bar ends, in nanoseconds since the epoch."""
         return {self.symbols[slot]: end for slot, end in self.bars.open_ends().items()}
 
+    def latest_times(self) -> Array:
+        """By slot, the time that each symbol has reached."""
+        times: Array = self.order.state.clock["ts"][: len(self.symbols)]
+        return times
+
     @property
     def refused(self) -> int:
         """How many ticks `process` dropped because their symbols were not admitted."""
@@ -262,8 +268,10 @@ class Engine:
 
     @classmethod
     def load(cls, path: Path | str, *, extra: Extras = None, **settings: Any) -> "Engine":
-        """`settings` change the stored ones, as far as what was learned allows."""
-        snapshot = Snapshot.from_bytes(Path(path).read_bytes())
+        """From a file or a state folder. `settings` change the stored ones, as far as they can be."""
+        from stream_engine.engine.stored.recovery import stored_snapshot
+
+        snapshot = stored_snapshot(Path(path), cls)
         return cls.restore(
             snapshot, Config.build(msgspec.to_builtins(snapshot.config) | settings), extra=extra
         )

@@ -50,9 +50,10 @@ class Snapshot(NamedTuple):
     format: int = FORMAT
 
     def to_bytes(self) -> bytes:
-        return b"".join(self._parts())
+        return b"".join(self.parts())
 
-    def _parts(self) -> list[Any]:
+    def parts(self) -> list[Any]:
+        """The stored form, in pieces."""
         arrays = {name: np.ascontiguousarray(array) for name, array in by_field(self.arrays).items()}
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
         header = msgspec.json.encode(
@@ -95,7 +96,7 @@ class Snapshot(NamedTuple):
 
     def write(self, file: BinaryIO) -> None:
         """Returns once the disk has it."""
-        file.writelines(self._parts())
+        file.writelines(self.parts())
         file.flush()
         os.fsync(file.fileno())
 

@@ -47,9 +47,14 @@ def replay_files(
             if isinstance(ticks, Spool):
                 config = config.with_symbols(ticks.symbols)
             if state:
-                from stream_engine.service.store.folder import warm_start
+                from stream_engine.service.store.states import warm_start
 
-                engine = state_kept.enter_context(warm_start(state, config))
+                def symbols_to_come() -> set[str]:
+                    nonlocal ticks
+                    ticks = ticks if isinstance(ticks, Spool) else Spool(reader)
+                    return ticks.symbols
+
+                engine = state_kept.enter_context(warm_start(state, config, symbols_to_come))
             else:
                 engine = Engine(config)
             if page:

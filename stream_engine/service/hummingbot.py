@@ -63,15 +63,20 @@ class Hummingbot:
         return [_neutral(stance, now_ns) for stance in self._stances.values()]
 
     def on_signals(self, signals: SignalBatch, now_ns: int) -> list[Publication]:
-        messages, rows = [], signals.rows
+        """It follows the first horizon."""
+        messages, rows = [], signals.rows[signals.rows["horizon"] == 0]
+        on_clock = isinstance(signals.horizons[0], str)  # for steps, `expires` is only an estimate
         for slot, index in {slot: index for index, slot in enumerate(rows["slot"].tolist())}.items():
             if stance := self._stances.get(signals.symbols[slot]):
-                ts, p_up, direction = (rows[name][index].item() for name in ("ts", "p_up", "direction"))
-                if abs(now_ns - ts) >= self._max_age_ns:  # with a time in the future, the age is unknown
+                ts, expires, p_up, direction = rows[["ts", "expires", "p_up", "direction"]][index].item()
+                lasts = min(self._max_age_ns, expires - ts) if on_clock else self._max_age_ns
+                if (
+                    not -self._max_age_ns < now_ns - ts < lasts
+                ):  # with a time in the future, the age is unknown
                     direction = 0
                 changed, stance.direction = direction != stance.direction, direction
                 stance.probabilities = _probabilities(direction, p_up)
-                stance.expires_ns = min(ts, now_ns) + self._max_age_ns
+                stance.expires_ns = min(ts, now_ns) + lasts
                 if changed:
                     messages.append(_message(stance, now_ns))
         return messages

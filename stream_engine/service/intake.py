@@ -1,7 +1,7 @@
 """Turns messages into the ticks that the engine is to learn, and accounts for all the rest."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,13 +9,19 @@ import numpy as np
 
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.mqtt.topics import filter_pattern, spellings, topic_level
-from stream_connectors.ticks import TickBatch, symbol_name
+from stream_connectors.ticks import LOSS, TickBatch, symbol_name
+from stream_engine.config import Config
+from stream_engine.engine.stored.journal import Journal
+from stream_engine.engine.stored.recovery import merged
 from stream_engine.service.counters import Counters
+from stream_engine.service.feed_gaps import FeedGaps
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.transport import Message
 
 _ENGINE_TOPICS = (*(f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")),)
 _TOPICS_REMEMBERED = 10_000
+_TICKS_RECALLED = 20_000  # from the journal, to know where each symbol's ids stood
+_NOTE = "decoder "
 
 
 class Rejection(NamedTuple):
@@ -25,17 +31,45 @@ class Rejection(NamedTuple):
 
 
 class Intake:
-    def __init__(self, settings: ServiceConfig, fields: Mapping[str, Any] | None, counters: Counters) -> None:
+    def __init__(
+        self, settings: ServiceConfig, config: Config, fields: Mapping[str, Any] | None, counters: Counters
+    ) -> None:
         self.rejections: deque[Rejection] = deque(maxlen=10)  # the latest, until they are reported
         self._counters = counters
-        self._decoder = PayloadDecoder(fields, settings.tz)
+        self._decoder = PayloadDecoder(
+            fields,
+            settings.tz,
+            features=config.features,
+            candle_time=config.candle_time,
+            subscription=settings.ticks_topic,
+        )
+        self._decoder_state = self._decoder.state()
+        self._gaps = FeedGaps()
         self._symbols = {symbol_name(symbol) for symbol in settings.symbols}
         self._subscribed = filter_pattern(*chain(*map(spellings, settings.subscriptions)))
         self._dotted = _dotted_levels(self._symbols)
         self._of_engines = filter_pattern(*_ENGINE_TOPICS)
         self._tick_topics: dict[str, str] = {}
 
-    def decode(self, messages: Sequence[Message]) -> TickBatch:
+    def resume(self, journal: Journal) -> None:
+        """Takes up what earlier messages have taught."""
+        notes = journal.notes
+        self._decoder_state = {
+            name: notes.get(_NOTE + name, new) for name, new in self._decoder_state.items()
+        }
+        self._decoder.restore(self._decoder_state)
+        for entry in merged(journal.entries(journal.position_before(_TICKS_RECALLED))):
+            self._gaps.mark(entry.ticks)
+
+    def changed_notes(self) -> dict[str, Any]:
+        """What must be committed with the ticks, for `resume`."""
+        before, self._decoder_state = self._decoder_state, self._decoder.state()
+        return {_NOTE + name: part for name, part in self._decoder_state.items() if part != before[name]}
+
+    def forget(self, symbols: Iterable[str]) -> None:
+        self._gaps.forget(symbols)
+
+    def decode(self, messages: Sequence[Message], stale: bool) -> TickBatch:
         counters, decoder = self._counters, self._decoder
         ignored = decoder.ignored
         for message in messages:
@@ -43,7 +77,7 @@ class Intake:
                 counters.ignored += 1
             elif message.retained:
                 counters.retained += 1
-            elif faults := decoder.add(topic, message.payload, message.arrival_ns):
+            elif faults := decoder.add(topic, message.payload, message.arrival_ns, stale):
                 start = message.payload[:200].decode(errors="replace")
                 self.reject(Rejection(message.topic[:200], start, faults[0]), len(faults))
         counters.ignored += decoder.ignored - ignored
@@ -51,7 +85,11 @@ class Intake:
         if self._symbols and not self._symbols.issuperset(ticks.symbols):
             wanted = np.array([symbol in self._symbols for symbol in ticks.symbols])[ticks.rows["symbol"]]
             counters.ignored += len(wanted) - int(wanted.sum())
-            return TickBatch(ticks.symbols, ticks.rows[wanted])
+            ticks = _with_only_used_symbols(ticks.take(wanted))
+        if np.count_nonzero(kinds := ticks.rows["kind"]):
+            counters.feed_gaps += int(np.count_nonzero(kinds == LOSS))
+        ticks, gaps = self._gaps.mark(ticks)
+        counters.feed_gaps += gaps
         return ticks
 
     def reject(self, rejection: Rejection, count: int) -> None:
@@ -68,6 +106,11 @@ class Intake:
         if len(self._tick_topics) < _TOPICS_REMEMBERED and len(delivered) < 1000:
             self._tick_topics[delivered] = levels[:-1]
         return levels[:-1]
+
+
+def _with_only_used_symbols(ticks: TickBatch) -> TickBatch:
+    used, ticks.rows["symbol"] = np.unique(ticks.rows["symbol"], return_inverse=True)
+    return ticks._replace(symbols=[ticks.symbols[index] for index in used.tolist()])
 
 
 def _dotted_levels(symbols: set[str]) -> dict[str, str]:

@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from stream_engine.records.signals import SignalBatch
+from stream_engine.engine.stored.journal import Unwritable
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.outputs import Output
-from stream_engine.service.store.journal import Unwritable
 from stream_engine.service.transport import Sink, Source
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ class Pump:
             if source.waiting_since_ns and not self._held_up:
                 for batch in source.take():
                     core.take(batch, time.time_ns())
-                    await self._commit()
+                await self._commit()
                 await source.acknowledge()
                 if source.waiting_since_ns:
                     self.work_to_do.set()
@@ -91,6 +90,8 @@ class Pump:
                 timer.beat(now, listening=not (monitor.behind or monitor.disk_full))
                 self._bars_due_ns = now
                 self.work_to_do.set()
+            if not monitor.disk_full:
+                await sink.publish(self._core.outbox.renewals(now))
             await sink.publish(monitor.reports())
             for output in self._outputs:
                 await sink.publish(output.on_time(time.time_ns()))
@@ -123,14 +124,12 @@ class Pump:
         return result
 
     async def _commit(self) -> None:
-        entry = await self.when_disk_allows(self._core.commit)
-        if entry is None:
+        entries = await self.when_disk_allows(self._core.commit)
+        if not entries:
             return
         self._signals_to_send.set()
         await asyncio.sleep(0)  # the signals leave first, and the bookkeeping follows
-        self._monitor.saw(entry, time.time_ns())
-        if self._outputs and len(entry.signals):
-            engine = self._core.engine
-            signals = SignalBatch(engine.symbols, engine.horizons, entry.signals)
-            for output in self._outputs:
-                await self._sink.publish(output.on_signals(signals, time.time_ns()))
+        for entry in entries:
+            self._monitor.saw(entry, time.time_ns())
+            for output in self._outputs if len(entry.signals) else ():
+                await self._sink.publish(output.on_signals(entry.signal_batch(), time.time_ns()))

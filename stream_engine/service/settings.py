@@ -50,9 +50,12 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
                     raise InputError(f"setting {name!r}: {error}") from None
         if self.publish not in ("each", "changes", "batch"):
             raise InputError(f"setting 'publish' is {self.publish!r}; it can be each, changes or batch")
-        for topic in self.ticks_topic, self.signals_topic:
-            if "{" in topic.replace("{symbol}", ""):
-                raise InputError(f"topic {topic!r}: only {{symbol}} can be filled in")
+        if "{" in self.ticks_topic.replace("{symbol}", ""):
+            raise InputError(f"topic {self.ticks_topic!r}: only {{symbol}} can be filled in")
+        if "{" in self.signal_topic("", ""):
+            raise InputError(
+                f"topic {self.signals_topic!r}: only {{symbol}} and {{horizon}} can be filled in"
+            )
         for topic_filter in self.subscriptions:
             check_filter(topic_filter, "the ticks topic")
         if self.ticks_topic.startswith(("$share/", "$queue/")):
@@ -80,8 +83,8 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
         levels = [topic_level(symbol) for symbol in self.symbols] or ["+"]
         return sorted({self.ticks_topic.replace("{symbol}", level) for level in levels})
 
-    def signal_topic(self, symbol: str) -> str:
-        return self.signals_topic.replace("{symbol}", topic_level(symbol))
+    def signal_topic(self, symbol: str, horizon: int | str) -> str:
+        return self.signals_topic.replace("{horizon}", str(horizon)).replace("{symbol}", topic_level(symbol))
 
     def engine_topic(self, leaf: str) -> str:
         return f"engines/{topic_level(self.name)}/{leaf}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from stream_engine.records.signals import Signal
 from stream_engine.service.health.messages import Score, Status
 
 PRICES_KEPT = 240
-MOST_SYMBOLS = 100_000
+MOST_TRACKS = 100_000
 
 _decode_signals = msgspec.json.Decoder(Signal | list[Signal]).decode
 _RETRY_SECONDS = 1.0
@@ -28,6 +29,7 @@ class Track:
     signal: Signal | None = None
     score: Score | None = None
     heard_at: float = 0.0  # of the signal
+    scored_at: float = 0.0
 
 
 class Board:
@@ -37,12 +39,13 @@ class Board:
         self.trouble: str | None = "connecting"
         self.listening = asyncio.Event()
         self.engines: dict[str, Status] = {}
-        self.tracks: dict[str, Track] = {}
+        self.tracks: dict[tuple[str, str], Track] = {}  # by symbol and horizon
         self._named = name is not None
         engine = "+" if name is None else topic_level(name)
-        signals = "/".join("+" if "{symbol}" in level else level for level in signals_topic.split("/"))
+        levels = ["+" if "{" in level else level for level in signals_topic.split("/")]
+        signals = re.sub(r"(/\+)+$", "/#", "/".join(levels))  # RabbitMQ splits a symbol at each dot
         check_filter(signals, "the signals topic")
-        self._filters = [signals, f"engines/{engine}/status", f"engines/{engine}/scores/+"]
+        self._filters = [signals, f"engines/{engine}/status", f"engines/{engine}/scores/#"]
         self._is_signal, self._is_status, self._is_score = (
             filter_pattern(topic_filter).fullmatch for topic_filter in self._filters
         )
@@ -70,26 +73,40 @@ class Board:
                 self.engines[unquote(topic.split("/")[1])] = msgspec.json.decode(payload, type=Status)
             elif self._is_score(topic):
                 score = msgspec.json.decode(payload, type=Score)
-                self._track(score.symbol).score = score
+                for horizon, card in (score.by_horizon or {str(score.horizon): {}}).items():
+                    track = self._track(score.symbol, horizon)
+                    track.score = msgspec.convert({"symbol": score.symbol, **card}, Score) if card else score
+                    track.scored_at = time.monotonic()
             elif self._is_signal(topic):
                 signals = _decode_signals(payload)
                 for signal in signals if isinstance(signals, list) else [signals]:
-                    track = self._track(signal.symbol)
+                    track = self._track(signal.symbol, str(signal.horizon))
                     track.prices.append(signal.price)
                     track.signal, track.heard_at = signal, time.monotonic()
 
     def ranked(self) -> list[tuple[str, Track]]:
-        """Symbols that have had calls, the most skilful first; then the rest by name."""
+        """Symbols that have had calls, the most skilful first; then the rest by name.
 
-        def rank(item: tuple[str, Track]) -> tuple[bool, float, str]:
-            symbol, score = item[0], item[1].score
-            return (False, -(score.skill or 0), symbol) if score and score.calls else (True, 0, symbol)
+        Where a symbol has several horizons, each has a row, and its name says which.
+        """
+        by_symbol: dict[str, dict[str, Track]] = {}
+        for (symbol, horizon), track in self.tracks.items():
+            if track.score or not self._named:  # signals do not name their engine, but scores do
+                by_symbol.setdefault(symbol, {})[horizon] = track
 
-        # Signals do not name their engine, so one engine's symbols are known by its scores.
-        return sorted((item for item in self.tracks.items() if item[1].score or not self._named), key=rank)
+        def rank(symbol: str) -> tuple[bool, float, str]:
+            scores = (track.score for track in by_symbol[symbol].values())
+            skills = [score.skill or 0 for score in scores if score and score.calls]
+            return not skills, -max(skills, default=0), symbol
 
-    def _track(self, symbol: str) -> Track:
-        track = self.tracks.get(symbol) or Track()
-        if len(self.tracks) < MOST_SYMBOLS:
-            self.tracks[symbol] = track
+        return [
+            (f"{symbol} {horizon}" if len(by_symbol[symbol]) > 1 else symbol, track)
+            for symbol in sorted(by_symbol, key=rank)
+            for horizon, track in by_symbol[symbol].items()
+        ]
+
+    def _track(self, symbol: str, horizon: str) -> Track:
+        track = self.tracks.get((symbol, horizon)) or Track()
+        if len(self.tracks) < MOST_TRACKS:
+            self.tracks[symbol, horizon] = track
         return track

@@ -19,9 +19,9 @@ STALE_SECONDS = 10.0  # a forecast heard longer ago is shown with its age
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _FORECASTS = {1: ("▲ up", "bold green"), -1: ("▼ down", "bold red"), 0: ("none", "dim")}
-_HEALTH_STYLES = {"ok": "green", "warming_up": "yellow", "waiting": "yellow"}
+_HEALTH_STYLES = {"ok": "green", "warming_up": "yellow", "waiting": "yellow", "partly_quiet": "yellow"}
 _UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60), ("s", 1))
-_WIDEST_NAME = 20
+_WIDEST_NAME = 26
 _WIDEST_TREND = 40
 _WIDTHS = {
     "symbol": 6,
@@ -47,7 +47,7 @@ async def show(board: Board, console: Console) -> None:
                 await asyncio.sleep(FRAME_SECONDS)
     since = 0.0
     while True:
-        await asyncio.sleep(LINES_SECONDS)
+        await asyncio.sleep(LINES_SECONDS if since else 2 * FRAME_SECONDS)
         lines, since = list(plain_lines(board, since)), time.monotonic()
         print(*lines, sep="\n", file=console.file, flush=True)
 
@@ -89,11 +89,11 @@ def _fit_columns(longest_name: int, width: int, gap: int) -> dict[str, int]:
 
 
 def plain_lines(board: Board, since: float) -> Iterator[str]:
-    """The engines' state, and each symbol that has had a signal since that monotonic time."""
+    """The engines' state, and each symbol that has had a signal or a score since that monotonic time."""
     clock = time.strftime("%H:%M:%S")
     yield from (f"{clock} {line.plain}" for line in _heading(board))
     for symbol, track in board.ranked():
-        if track.heard_at > since:
+        if max(track.heard_at, track.scored_at) > since:
             price, call, p_up, reason, skill, calls, right = (cell.plain for cell in _cells(track))
             yield (
                 f"{clock} {printable(symbol)}: price {price}, forecast {call.split()[-1]} ({reason}), "
@@ -136,7 +136,8 @@ def _engine_line(name: str, status: Status) -> Text:
     line.append(f", {status.tick_rate:,.0f} ticks/s")
     if status.lag_seconds is not None:
         line.append(f", lag {duration(status.lag_seconds)}")
-    return line.append(f", bar {printable(status.bar)}, horizon {status.horizon}", "dim")
+    horizons = printable(",".join(map(str, status.horizons or [status.horizon])))
+    return line.append(f", bar {printable(status.bar)}, horizon {horizons}", "dim")
 
 
 def _cells(track: Track) -> list[Text]:

@@ -12,10 +12,9 @@ from stream_engine import Config, Engine
 from stream_engine.cluster import connecting, layout
 from stream_engine.cluster.status import combined
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.store.folder import warm_start
 from tests.brokers import mosquitto_program
 from tests.isolation import ISOLATED, can_isolate
-from tests.support import require, run_command
+from tests.support import require
 
 
 @pytest.mark.timeout(400)
@@ -71,23 +70,6 @@ def test_a_shard_has_its_own_subscription_status_and_pairs():
     assert first.engine_topic("scores/B") == "engines/default/scores/B"
     with pytest.raises(InputError, match="--symbols"):
         layout.plan(ServiceConfig(), Config(), 2)
-
-
-def test_another_number_of_shards_is_refused(tmp_path):
-    names = ["shard-2-of-4.placed"]
-    layout.check_fits(tmp_path, names, 4)
-    with pytest.raises(InputError, match="--shards 4"):
-        layout.check_fits(tmp_path, names, 3)
-    with warm_start(tmp_path / "single", Config()):
-        pass
-    with pytest.raises(InputError, match="leave out --ray"):
-        layout.check_fits(tmp_path, layout.names_in(tmp_path / "single"), 2)
-    (tmp_path / "shard-1-of-4").mkdir()
-    result = run_command(
-        "run", "--state", tmp_path, "--embedded", "--broker", "mqtt://127.0.0.1:1", timeout=60
-    )
-    assert result.returncode == 2
-    assert "--shards 4" in result.stderr
 
 
 def test_the_engine_is_online_only_when_every_shard_is():

@@ -23,7 +23,6 @@ class ConnectedCore(Core):
 
     def receive(self, messages, now=NOW):
         for batch in self.receiver.sort(messages, NOW):
-            self.commit()
             self.take(batch, now)
 
 
@@ -45,7 +44,7 @@ def deliveries(publications, first_id=1, **flags):
 
 def learn(core, messages, now=NOW):
     core.receive(messages, now)
-    return core.commit()
+    return [None, *core.commit()][-1]
 
 
 def send_all(core):

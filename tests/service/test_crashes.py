@@ -8,8 +8,9 @@ from collections import deque
 import pytest
 from msgspec.structs import replace
 
-from stream_engine.service.store import folder, journal
-from stream_engine.service.store.checkpoints import Checkpoints
+from stream_engine.engine.stored import journal
+from stream_engine.engine.stored.checkpoints import Checkpoints
+from stream_engine.service.store import folder
 from stream_engine.service.store.record import open_record
 from tests.live import tick_messages, unbroken_signals
 from tests.service.driving import NOW, by_name, deliveries
@@ -151,7 +152,7 @@ def live_through_crashes(seed, kind, start, monkeypatch):
 
     monkeypatch.setattr(journal.Journal, "_writing", writing_until_crash)
     monkeypatch.setattr(Checkpoints, "thin_out", lambda *it: world.reach("checkpointed") or thin_out(*it))
-    monkeypatch.setattr(folder, "CHECKPOINT_TICKS", 30)
+    monkeypatch.setattr(folder.StateFolder, "checkpoint_due", property(lambda self: self._work >= 30))
     for doom in [*world.chance.sample(STEPS, len(STEPS)), None]:
         world.doom = None
         core = start()

@@ -4,7 +4,6 @@ import json
 import random
 
 from stream_connectors.mqtt.broker import Message, Publication
-from stream_engine.config import Config
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.settings import ServiceConfig
 from tests.live import BROKEN_PAYLOADS, START_NS, unbroken_signals
@@ -48,7 +47,7 @@ def test_nothing_that_the_engine_publishes_is_learned(start):
 
 def test_symbols_filter_ticks_whatever_their_topic(start):
     core = start(symbols=["A"])
-    ticks = [tick("ticks/venue/A"), tick("ticks/B"), tick("ticks/B", symbol="A"), tick("other/A")]
+    ticks = [tick("ticks/A"), tick("ticks/B"), tick("ticks/B", symbol="A"), tick("other/A")]
     assert [(one["symbol"], one["seq"]) for _, one in published(core, ticks)] == [("A", 1), ("A", 2)]
     assert (core.engine.symbols, core.counters.ignored) == (["A"], 2)
 
@@ -57,14 +56,6 @@ def test_a_named_symbol_keeps_its_dots_although_rabbitmq_splits_its_topic_there(
     core = start(symbols=["VOD.L", "BP.L"], ticks_topic="md.uk/{symbol}")
     ticks = [tick("md/uk/VOD/L"), tick("md/uk/BP/L"), tick("md.uk/BP.L")]
     assert [one["symbol"] for _, one in published(core, ticks)] == ["VOD.L", "BP.L", "BP.L"]
-
-
-def test_symbols_past_the_limit_are_rejected_and_stay_so_when_it_is_raised(start):
-    core = start(Config(max_symbols=2))
-    assert len(published(core, [tick(f"ticks/{symbol}") for symbol in "ABCDA"])) == 3
-    assert "max_symbols is 2" in core.intake.rejections[0].fault
-    assert core.counters.rejected == 2
-    assert start(Config(max_symbols=9)).engine.symbols == ["A", "B"]
 
 
 def test_what_engines_say_of_themselves_is_no_bad_tick(start):

@@ -26,10 +26,10 @@ def test_times_keep_their_digits_in_batches_of_any_size(start, repeats):
 
 def test_old_ticks_are_learned_but_their_signals_held_back(start):
     core = start(max_age="5s")
-    ticks = [tick(ts=NOW - age * SECOND) for age in (60, 6, 4, 7, 0)]
-    assert [one["seq"] for _, one in published(core, ticks)] == [3, 5]
-    assert core.counters.held_back == 3
-    assert [json.loads(message.payload)["seq"] for message in send_all(start())] == [3, 5]
+    ticks = [tick(ts=NOW - age * SECOND) for age in (60, 6, 4, 0)]
+    assert [one["seq"] for _, one in published(core, ticks)] == [3, 4]
+    assert core.counters.held_back == 2
+    assert [json.loads(message.payload)["seq"] for message in send_all(start())] == [3, 4]
 
 
 def test_batches_are_arrays_of_one_symbol_in_order(start):

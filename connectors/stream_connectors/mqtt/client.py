@@ -58,6 +58,12 @@ async def connect(
         await connection.close()
 
 
+async def end_session(broker: Broker, session: str) -> None:
+    """Makes the broker drop a lasting session, with all that it has queued."""
+    async with connect(broker) as trial:
+        await (await Connection(broker, trial.version, session, None, lasting=False).open()).close()
+
+
 async def _open(broker: Broker, session: str | None, will: Publication | None) -> "Connection":
     *preferred, last = broker.versions
     for version in preferred:
@@ -109,27 +115,34 @@ async def _takes(broker: Broker, will: Publication) -> bool:
 class Connection:
     """What is published keeps within the broker's limits: it is unretained, or at QoS 0, where it must be."""
 
-    def __init__(self, broker: Broker, version: str, session: str | None, will: Publication | None) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        version: str,
+        session: str | None,
+        will: Publication | None,
+        lasting: bool = True,
+    ) -> None:
         self.broker, self.version = broker, version
         self.resumed = False  # whether the broker still had our session
         self.can_retain, self.most_qos = True, 1
         self.session_seconds: int | None = None  # how long the broker keeps the session, if it says
-        self._durable, self._let_in = session is not None, False
+        self._durable, self._let_in = lasting and session is not None, False
         self._unacknowledged: deque[int] = deque()  # packet ids
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         username, password = broker.credentials()
-        lasting = self._durable and version == "5"
+        expires = self._durable and version == "5"
         self._client = AsyncClient(
             session or f"stream-engine-{secrets.token_hex(4)}",
             protocol=_PROTOCOLS[version],
             clean_start=not self._durable,
-            connect_properties=Properties({"session_expiry_interval": SESSION_SECONDS}) if lasting else None,
+            connect_properties=Properties({"session_expiry_interval": SESSION_SECONDS}) if expires else None,
             keepalive=15,
             username=username,
             password=password,
             will=PublishMessage(will.topic, will.payload, will.qos, will.retain) if will else None,
             maximum_packet_size=_LARGEST_PACKET,
-            max_inbound_inflight=WINDOW if lasting else 65_535,
+            max_inbound_inflight=WINDOW if expires else 65_535,
             max_iterator_messages=1024,
             max_iterator_bytes=_LARGEST_PACKET,
             max_unacknowledged_messages=2048,

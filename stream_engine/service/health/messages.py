@@ -11,11 +11,12 @@ from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import Health
 
 Amount = Annotated[float, Meta(ge=0)] | str | None
+Levels = Annotated[list[list[Amount]] | None, Meta(description="[price, size] of each level, best first.")]
 Interval = tuple[float, float] | None
 
 
 class Tick(Struct):
-    """A trade, a quote or both: it needs a positive price, bid or ask. Numbers may be strings."""
+    """A trade, a quote, a book or a candle. Numbers may be strings, and features go by their own names."""
 
     symbol: Annotated[str, Meta(max_length=MAX_SYMBOL_LENGTH)] | None = None
     ts: Annotated[float | str | None, Meta(description="ISO 8601, or epoch s, ms, µs or ns.")] = None
@@ -27,6 +28,16 @@ class Tick(Struct):
     bid_size: Amount = None
     ask_size: Amount = None
     id: int | str | None = None
+    open: Annotated[
+        Amount, Meta(description="With high and low, it makes a candle that closed at price.")
+    ] = None
+    high: Amount = None
+    low: Amount = None
+    close_ts: Annotated[float | str | None, Meta(description="A candle's close time.")] = None
+    buy_size: Annotated[Amount, Meta(description="The part of a candle's size that takers bought.")] = None
+    bids: Levels = None
+    asks: Levels = None
+    loss: Annotated[bool, Meta(description="Not a tick: the symbol's ticks are missing here.")] = False
 
 
 class Status(Struct):
@@ -36,7 +47,8 @@ class Status(Struct):
     health: Health | None = None
     name: str = ""
     bar: str = ""
-    horizon: int | str = 0
+    horizon: Annotated[int | str, Meta(description="The first.")] = 0
+    horizons: tuple[int | str, ...] = ()
     symbols: int = 0
     quiet_symbols: Annotated[tuple[str, ...], Meta(description="Up to 20 that have no recent tick.")] = ()
     session_seconds: Annotated[int | None, Meta(description="How long the broker waits for it.")] = None
@@ -63,6 +75,10 @@ class Score(Struct):
     hit_rate_interval: Interval
     coverage: float | None
     net_bps: float | None
+    horizon: int | str | None = None
+    by_horizon: Annotated[
+        dict[str, dict[str, Any]] | None, Meta(description="With several horizons, the card of each.")
+    ] = None
 
 
 class Rejected(Struct):

@@ -12,11 +12,11 @@ from stream_connectors.errors import quoted
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.mqtt.topics import topic_level
 from stream_engine.config.engine import duration_ns
-from stream_engine.records.signals import WARMING_UP
+from stream_engine.engine.stored.entries import Entry
+from stream_engine.records.signals import STALE, WARMING_UP
 from stream_engine.service.core import Core
 from stream_engine.service.health.freshness import Freshness
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.store.journal import Entry
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ OFFLINE = b'{"state":"offline","health":"disconnected"}'
 _STATUS_SECONDS = 1.0
 _SCORES_SECONDS = 3.0
 _SCORE_ROUNDS = 20  # a card takes as long as fifty ticks, so they are made a few at a time
+_MOST_SCORES_AT_ONCE = 25
 _WARN_SECONDS = 10.0
 _LOSS_SECONDS = 60.0  # for which a loss shows in the health
 _SYMBOLS_NAMED = 20
@@ -54,9 +55,8 @@ class Monitor:
         self._lag = self._tick_rate = 0.0
         self._rated_ticks = 0
         self._warm = False
-        self._unscored: set[int] = set()
-        self._scoring: list[int] = []
-        self._duplicates_before = core.engine.duplicates
+        self._unscored: set[str] = set()
+        self._scoring: list[str] = []
         self._status_due = self._scores_due = self._rejections_due = self._lossy_until = 0.0
         self._losses = dict.fromkeys(_LOSSES, 0)  # as last warned of
         self._warnings_due = dict.fromkeys(_LOSSES, 0.0)
@@ -64,16 +64,16 @@ class Monitor:
 
     def go_online(self) -> Publication:
         self.connected = True
-        self._unscored.update(range(len(self._core.engine.symbols)))  # the broker may have lost them
+        self._unscored.update(self._core.engine.symbols)  # the broker may have lost them
         self._warn_of_losses(time.monotonic())
         return self.status_message()
 
     def saw(self, entry: Entry, now_ns: int) -> None:
-        if entry.from_feed:
-            self._last_tick_at, self._lag = time.monotonic(), (now_ns - int(entry.ticks["ts"][-1])) / 1e9
-            self._freshness.hear(entry.ticks, self._core.engine.symbols, now_ns)
-        self._unscored.update(entry.signals["slot"].tolist())
-        self._warm = self._warm or bool(np.any(entry.signals["reason"] != WARMING_UP))
+        if len(ticks := entry.market_rows()):
+            self._last_tick_at, self._lag = time.monotonic(), (now_ns - int(ticks["ts"][-1])) / 1e9
+            self._freshness.hear(ticks, entry.era.symbols, now_ns)
+        self._unscored.update(map(entry.era.symbols.__getitem__, set(entry.signals["slot"].tolist())))
+        self._warm = self._warm or not np.isin(entry.signals["reason"], (WARMING_UP, STALE)).all()
 
     @property
     def health(self) -> Health:
@@ -100,6 +100,7 @@ class Monitor:
             "name": self._settings.name,
             "bar": core.engine.config.bar,
             "horizon": core.engine.horizons[0],
+            "horizons": core.engine.horizons,
             "symbols": len(core.engine.symbols),
             "quiet_symbols": self._freshness.sort(time.time_ns())[1][:_SYMBOLS_NAMED],
             "session_seconds": self.session_seconds,
@@ -127,13 +128,13 @@ class Monitor:
         if now >= self._scores_due and not self._scoring:
             self._scores_due = now + _SCORES_SECONDS
             self._scoring, self._unscored = sorted(self._unscored), set()
-        count = len(self._core.engine.symbols) // _SCORE_ROUNDS + 1
-        slots, self._scoring = self._scoring[:count], self._scoring[count:]
-        return reports + [self._score(slot) for slot in slots]
+        count = min(len(self._core.engine.symbols) // _SCORE_ROUNDS + 1, _MOST_SCORES_AT_ONCE)
+        symbols, self._scoring = self._scoring[:count], self._scoring[count:]
+        return reports + [self._score(symbol) for symbol in symbols if symbol in self._core.engine.slots]
 
     def _take_stock(self, now: float) -> None:
         counters = self._core.counters
-        counters.duplicates = self._core.engine.duplicates - self._duplicates_before
+        self._core.count_left_out()
         self._tick_rate = (counters.ticks - self._rated_ticks) / max(now - self._rated_at, 1e-3)
         self._rated_ticks, self._rated_at = counters.ticks, now
         self._freshness.forget_the_dead(self._core.engine.symbols, time.time_ns())
@@ -169,9 +170,7 @@ class Monitor:
         latest.clear()
         return reports
 
-    def _score(self, slot: int) -> Publication:
-        engine = self._core.engine
-        symbol = engine.symbols[slot]
-        card = {"symbol": symbol, **engine.card(symbol)}
+    def _score(self, symbol: str) -> Publication:
+        card = {"symbol": symbol, **self._core.engine.card(symbol)}
         topic = self._settings.engine_topic(f"scores/{topic_level(symbol)}")
         return Publication(topic, msgspec.json.encode(card), 0, True)

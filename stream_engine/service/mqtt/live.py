@@ -12,6 +12,7 @@ from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import BrokerLost
 from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.config import Config
+from stream_engine.engine.stored.journal import Unwritable
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.hummingbot import Hummingbot
@@ -22,12 +23,13 @@ from stream_engine.service.mqtt.sink import connect_with_wills
 from stream_engine.service.outputs import Output
 from stream_engine.service.pump import BEAT_SECONDS
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.store.journal import Unwritable
 
 log = logging.getLogger(__name__)
 
+_QUIET_SECONDS = 3.0
 _DISCONNECT_SECONDS = 2.5
 _EXIT_SECONDS = 3.5
+_NO_CHECKPOINT = "%s; the journal still holds everything, and grows until a checkpoint is written"
 
 
 class Service:
@@ -47,6 +49,7 @@ class Service:
             self._outputs.append(self._hummingbot)
         self._started_ns = time.time_ns()
         self._hears_itself = False
+        self._probes: Probes | None = None
         self._broker = settings.endpoint()
         self.core = Core(settings, config, fields)
         self.engine, self._session = self.core.engine, self.core.folder.session(settings.name)
@@ -55,6 +58,14 @@ class Service:
         self._stopping = asyncio.Event()
         self._writer: threading.Thread | None = None
         self._reconnector = Reconnector(self._broker, self._stopping)
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has learned all that waited at the broker when it connected."""
+        if self._probes:
+            return self._probes.latest_ns is not None
+        status = self.monitor.status()
+        return self.ready.is_set() and (status["silent_seconds"] or status["uptime_seconds"]) > _QUIET_SECONDS
 
     def stop(self) -> None:
         """Makes `run` end within five seconds. Call it on the event loop."""
@@ -91,12 +102,12 @@ class Service:
                     "goes unnoticed, and a loss shows only at the next tick",
                     self.settings.engine_topic("#"),
                 )
-        probes = Probes(self.settings, self._started_ns) if self._hears_itself else None
+        self._probes = Probes(self.settings, self._started_ns) if self._hears_itself else None
         offline = self.monitor.offline_message()
         wills = self._hummingbot.last_wills(time.time_ns()) if self._hummingbot else []
         async with connect_with_wills(self._broker, self._session, offline, wills) as sink:
             self._reconnector.let_in()
-            session = Session(sink, probes, self.settings, self.core, self.monitor, self._outputs)
+            session = Session(sink, self._probes, self.settings, self.core, self.monitor, self._outputs)
             try:
                 await session.run(lambda: self._on_ready(sink.main), self._stopping)
             except BrokerLost:
@@ -139,7 +150,12 @@ class Service:
             await asyncio.to_thread(self._writer.join, deadline - time.monotonic())
 
     def _start_checkpoint(self) -> None:
-        if write := self.core.begin_checkpoint():
+        try:
+            write = self.core.begin_checkpoint()
+        except Unwritable as error:
+            log.error(_NO_CHECKPOINT, error)
+            return
+        if write:
             self._writer = threading.Thread(target=_try_to, args=[write], name="checkpoint", daemon=True)
             self._writer.start()
 
@@ -167,4 +183,4 @@ def _try_to(write: Callable[[], None]) -> None:
     try:
         write()
     except Unwritable as error:
-        log.error("%s; the journal still holds everything, and grows until a checkpoint is written", error)
+        log.error(_NO_CHECKPOINT, error)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from stream_connectors.mqtt.broker import BrokerLost
+from stream_engine.engine.stored.journal import Unwritable
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.mqtt.probes import PROBE_SECONDS, Probes
@@ -16,7 +17,6 @@ from stream_engine.service.mqtt.source import MqttSource
 from stream_engine.service.outputs import Output
 from stream_engine.service.pump import Pump
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.store.journal import Unwritable
 
 log = logging.getLogger(__name__)
 

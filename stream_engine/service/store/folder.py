@@ -6,42 +6,56 @@ import functools
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_connectors.errors import InputError
+from stream_connectors.ticks import TickBatch, blank_ticks
 from stream_engine.config import Config
-from stream_engine.engine.changes import check_fits
+from stream_engine.engine.changes import check_fits, describe_changes
 from stream_engine.engine.core import Engine
-from stream_engine.engine.snapshot import Snapshot
-from stream_engine.service.store.checkpoints import Checkpoints
-from stream_engine.service.store.journal import Entry, Journal
-from stream_engine.service.store.recovery import Replay
+from stream_engine.engine.snapshot import FORMAT, Snapshot
+from stream_engine.engine.stored.checkpoints import Checkpoints
+from stream_engine.engine.stored.entries import Change, Entry, Era
+from stream_engine.engine.stored.journal import JOURNAL, Journal
+from stream_engine.engine.stored.recovery import Replay, changed
+from stream_engine.records.signals import SIGNAL
+from stream_engine.service.store.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
-JOURNAL = "journal.db"
 CHECKPOINT_TICKS = 400_000  # bounds the time that recovery takes
+MOST_SYMBOLS_COPIED = 32  # for a checkpoint; with more, a fork holds signals up for less time than a copy
+_TICKS_A_SYMBOL = 1000  # a large state is slow to write, so it is written less often
 _ENTRY_TICKS = 8  # reading an entry back takes as long as this many ticks
 _CHECKPOINTS_KEPT = 5
 _TRIM_BYTES = 256 * 1024
 
 
 class StateFolder:
-    """Opens or creates the folder, and recovers `engine` to where it stood. A refusal changes nothing."""
+    """Opens or creates the folder, and recovers `engine` to where it stood. A refusal changes nothing.
 
-    def __init__(self, path: Path | str, config: Config, journal_bytes: int = 2**30) -> None:
+    A new folder starts from `seed`, if there is one.
+    """
+
+    engine: Engine
+
+    def __init__(
+        self, path: Path | str, config: Config, journal_bytes: int = 2**30, seed: Snapshot | None = None
+    ) -> None:
         self.path = Path(path)
         self.checkpoints = Checkpoints(self.path)
         self._journal_bytes = journal_bytes
         self._work = self._bytes = 0  # since the last checkpoint
-        self._untrimmed = 0
+        self._untrimmed, self._wants_checkpoint = 0, False
         with contextlib.ExitStack() as self._held:
             self._lock()
-            self._recover(config)
+            self._recover(config, seed)
+            self._change_settings(config)
             self._held = self._held.pop_all()
 
     def close(self) -> None:
@@ -56,28 +70,44 @@ class StateFolder:
             self.journal.note(name=name, session=f"stream-engine-{secrets.token_hex(4)}")
         return str(self.journal.notes["session"])
 
+    def era(self) -> Era:
+        return Era(self.engine.symbols, self.engine.horizons, self.engine.config.features)
+
     def append(
         self,
-        entry: Entry,
+        entries: Sequence[Entry],
         marks: bytes = b"",
         notes: Mapping[str, Any] | None = None,
         before_wait: Callable[[], object] = object,
     ) -> None:
-        self.journal.append(entry, self.engine.symbols, marks, notes, before_wait)
-        self._count(entry)
+        self.journal.append(entries, marks, notes, self.shelf.uncommitted, before_wait)
+        self.shelf.uncommitted.clear()
+        for entry in entries:
+            self._count(entry)
 
     @property
     def checkpoint_due(self) -> bool:
-        return self._work >= CHECKPOINT_TICKS or self._bytes >= self._journal_bytes / 4
+        most_work = max(CHECKPOINT_TICKS, _TICKS_A_SYMBOL * len(self.engine.symbols))
+        return self._wants_checkpoint or self._work >= most_work or self._bytes >= self._journal_bytes / 4
 
     @property
     def has_news(self) -> bool:
         return self._work > 0
 
     def begin_checkpoint(self) -> Callable[[], None]:
-        """Copies the engine's state, and gives the job of writing it, which may run on another thread."""
+        """Fixes the engine's state, and gives the job of writing it, which may run on another thread."""
         self._work = self._bytes = 0
-        return functools.partial(self._write_checkpoint, self.journal.last, self.engine.snapshot())
+        self._wants_checkpoint = False
+        if len(self.engine.symbols) > MOST_SYMBOLS_COPIED:
+            write = self.checkpoints.begin_in_child(self.journal.last, self.engine.snapshot)
+        else:
+            write = functools.partial(self.checkpoints.write, self.journal.last, self.engine.snapshot())
+
+        def job() -> None:
+            write()
+            self.checkpoints.thin_out(_CHECKPOINTS_KEPT, self._journal_bytes / 2)
+
+        return job
 
     def trim(self, confirmed: int) -> None:
         """Holds the journal to its cap, but keeps what the newest two checkpoints and the broker lack."""
@@ -87,11 +117,16 @@ class StateFolder:
         added, self._untrimmed = self._untrimmed, 0
         floor = max(self._journal_bytes - added, self.journal.size - 2 * added)
         held = self.checkpoints.positions()
-        while held:
+        while held and self.journal.size > floor:
             self.journal.trim(self.journal.size - floor, min(held[0], confirmed))
             if self.journal.size <= floor or len(held) <= 2 or confirmed <= held[0]:
                 break
             self.checkpoints.remove([held.pop(0)])
+
+    def apply(self, change: Change) -> None:
+        """Makes a change to the engine, and records it in an entry of its own."""
+        self.engine = changed(self.engine, change)
+        self._record(self.journal.last + 1, change)
 
     def start_from_here(self) -> None:
         """Makes the engine's present state the start of the record, whatever the journal says."""
@@ -102,12 +137,13 @@ class StateFolder:
     def _start_from(self, position: int) -> None:
         """Lets go of older checkpoints, from which no entries lead here, and makes a spare."""
         self.checkpoints.remove(set(self.checkpoints.positions()) - {position})
-        self.append(Entry(position + 1), notes={"horizons": list(self.engine.horizons)})
+        self._record(position + 1, Change())
         self.begin_checkpoint()()
 
-    def _write_checkpoint(self, position: int, snapshot: Snapshot) -> None:
-        self.checkpoints.write(position, snapshot)
-        self.checkpoints.thin_out(_CHECKPOINTS_KEPT)
+    def _record(self, position: int, change: Change) -> None:
+        notes = {"settings": msgspec.to_builtins(self.engine.config)}
+        no_ticks = TickBatch(self.engine.symbols, blank_ticks(0))
+        self.append([Entry(position, self.era(), no_ticks, np.zeros(0, SIGNAL), change=change)], notes=notes)
 
     def _lock(self) -> None:
         try:
@@ -115,7 +151,6 @@ class StateFolder:
             lock = os.open(self.path, os.O_RDONLY)
             self._held.callback(os.close, lock)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._check_writable()
         except BlockingIOError:
             raise InputError(
                 f"another engine is using {self.path}; stop it, or give this one its own --state"
@@ -124,57 +159,56 @@ class StateFolder:
             raise InputError(
                 f"cannot use {self.path} as a state folder: {error.strerror}; choose another --state"
             ) from None
-
-    def _check_writable(self) -> None:
-        """SQLite would open such a folder for reading, and fail only at the first tick."""
         for path in self.path, *self.path.glob(f"{JOURNAL}*"):
-            if not os.access(path, os.W_OK, effective_ids=True):
+            if not os.access(path, os.W_OK, effective_ids=True):  # SQLite would fail only at the first tick
                 raise InputError(f"{path} is read-only; let this user write to it, or choose another --state")
 
-    def _recover(self, config: Config) -> None:
+    def _recover(self, config: Config, seed: Snapshot | None) -> None:
         positions = self.checkpoints.positions()
         if not positions and not (self.path / JOURNAL).exists():
-            self.engine = Engine(config)
-            self.checkpoints.write(0, self.engine.snapshot())
+            check_fits(seed.config if seed else config, config)
+            self.checkpoints.write(0, (Engine.restore(seed) if seed else Engine(config)).snapshot())
             positions = [0]
         position, snapshot = self.checkpoints.first_sound(reversed(positions))
         check_fits(snapshot.config, config)
         if position and not (self.path / JOURNAL).exists():
             log.warning("%s has no journal; any ticks after its last checkpoint are lost", self.path)
+        replay_from = Engine.restore(snapshot)
         self.journal = self._held.enter_context(contextlib.closing(Journal(self.path / JOURNAL)))
+        self.shelf = Shelf(self.journal, config)
 
-        replay = Replay(Engine.restore(snapshot), self.journal, position)
-        differs = False
+        replay, differs = Replay(replay_from, self.journal, position), False
         for entry, signals in replay:
             differs |= signals.tobytes() != entry.signals.tobytes()
             self._count(entry)
-        if differs:
-            log.warning("this version or CPU learns a little differently; recorded signals stay as they were")
-        self.engine = engine = replay.engine
-        if engine.config != config:
-            self.engine = Engine.restore(engine.snapshot(), config)
+        self.engine = replay.engine
+        self.checkpoints.remove(self.checkpoints.damaged)
+        self._wants_checkpoint = bool(self.checkpoints.damaged)  # so that there is soon a spare again
 
-        if self.checkpoints.damaged:
-            self.checkpoints.remove(self.checkpoints.damaged)
-            self._work += CHECKPOINT_TICKS  # so that there is soon a spare again
-        if position > self.journal.last or not self.journal.last:
+        if snapshot.format < FORMAT:
+            log.info("%s is from an earlier version, and has been upgraded with all that it holds", self.path)
+            self.start_from_here()
+        elif position > self.journal.last or not self.journal.last:
             self._start_from(position)
-        if engine.config != config:
-            changed = Entry(self.journal.last + 1, settings=msgspec.json.encode(config))
-            self.append(changed, notes={"horizons": list(config.horizons)})
+        elif differs:
+            log.warning("this version or CPU learns a little differently; recorded signals stay as they were")
+
+    def _change_settings(self, config: Config) -> None:
+        if (stored := self.engine.config) == config:
+            return
+        check_fits(stored, config)
+        self.apply(Change(self.shelf.put_away(self.engine), msgspec.to_builtins(config)))
+        self._wants_checkpoint = True
+        tell_of_changes(stored, config)
 
     def _count(self, entry: Entry) -> None:
-        self._work += len(entry.ticks) + _ENTRY_TICKS
-        self._bytes += entry.size
-        self._untrimmed += entry.size
+        size, moved = entry.size, entry.change
+        self._work += len(entry.ticks.rows) + _ENTRY_TICKS
+        self._work += _TICKS_A_SYMBOL // 10 * (len(moved.put_away) + len(moved.brought_back)) if moved else 0
+        self._bytes += size
+        self._untrimmed += size
 
 
-@contextlib.contextmanager
-def warm_start(path: Path | str, config: Config) -> Iterator[Engine]:
-    """The folder's engine, to be taught from files. What it learns is kept if no error ends the block.
-
-    Nothing is published for those ticks, now or later.
-    """
-    with contextlib.closing(StateFolder(path, config)) as folder:
-        yield folder.engine
-        folder.start_from_here()
+def tell_of_changes(stored: Config, config: Config) -> None:
+    if sentences := describe_changes(stored, config):
+        log.warning("The settings have changed. %s All else goes on as it was.", " ".join(sentences))

@@ -1,19 +1,23 @@
 """Reads what a live engine has recorded. It may be running meanwhile."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import TickBatch
-from stream_engine.compiled.kernel import Array
 from stream_engine.engine.core import Engine
+from stream_engine.engine.snapshot import FORMAT as SNAPSHOT_FORMAT
+from stream_engine.engine.stored.checkpoints import Checkpoints
+from stream_engine.engine.stored.entries import FORMAT, Entry
+from stream_engine.engine.stored.journal import JOURNAL, Journal
+from stream_engine.engine.stored.recovery import Replay, merged
 from stream_engine.records.signals import Signal, SignalBatch
-from stream_engine.service.store.checkpoints import Checkpoints
-from stream_engine.service.store.folder import JOURNAL
-from stream_engine.service.store.journal import Journal
-from stream_engine.service.store.recovery import Replay, merged
+from stream_engine.service.store.states import folder_of
 
 
 class Difference(NamedTuple):
@@ -27,48 +31,66 @@ class Verdict(NamedTuple):
 
 
 class Record:
-    """`on_progress` is told what share of the journal has been read."""
+    """Each batch has its own symbols and horizons, since slots and settings can move during a run.
+
+    `on_progress` is told what share of the journal has been read.
+    """
 
     def __init__(self, journal: Journal, on_progress: Callable[[float], object]) -> None:
         self._journal, self._on_progress = journal, on_progress
+        self.horizons, self.features = journal.horizons, journal.features()
 
     @property
     def trimmed(self) -> bool:
         """Whether the journal has dropped entries to stay under its cap."""
         return self._journal.first > 1
 
-    @property
-    def horizons(self) -> list[int | str]:
-        return list(self._journal.notes["horizons"])
+    def entries(self) -> Iterator[Entry]:
+        """All that the journal holds, in large entries."""
+        for entry in merged(self._journal.entries()):
+            yield entry
+            self._reached(entry.position)
 
     def ticks(self) -> Iterator[TickBatch]:
-        for entry in merged(self._journal.entries()):
-            yield TickBatch(self._journal.symbols, entry.ticks)
-            self._reached(entry.position)
+        """With a column for each of `features`."""
+        for entry in self.entries():
+            ticks = entry.ticks
+            if ticks.features is not None:
+                columns = np.full((len(ticks.rows), len(self.features)), np.nan)
+                columns[:, list(map(self.features.index, entry.era.features))] = ticks.features
+                ticks = ticks._replace(features=columns)
+            yield ticks
 
     def signals(self) -> Iterator[SignalBatch]:
-        for entry in merged(self._journal.entries()):
-            yield self._batch(entry.signals)
-            self._reached(entry.position)
+        return (entry.signal_batch() for entry in self.entries())
 
-    def verify(self) -> Verdict:
-        """Replays the ticks from the oldest sound checkpoint, and compares the signals bit for bit."""
+    def inherited(self) -> int:
+        """How many signals an earlier format holds. Today's models cannot repeat them."""
+        old = itertools.takewhile(lambda entry: entry.era.format < FORMAT, self._journal.entries())
+        return sum(len(entry.signals) for entry in old)
+
+    def replay(self) -> Replay | None:
+        """From the oldest sound checkpoint. None if only an earlier version has run on the folder."""
         checkpoints = Checkpoints(self._journal.path.parent)
         position, snapshot = checkpoints.first_sound(checkpoints.positions())
+        if snapshot.format < SNAPSHOT_FORMAT:
+            return None
+        return Replay(Engine.restore(snapshot), self._journal, position)
+
+    def verify(self) -> Verdict:
+        """Replays the ticks, and compares the signals bit for bit."""
         agreed = 0
-        for entry, replayed in Replay(Engine.restore(snapshot), self._journal, position):
+        for entry, replayed in self.replay() or ():
             if replayed.tobytes() != entry.signals.tobytes():
                 at = 0
                 while entry.signals[at : at + 1].tobytes() == replayed[at : at + 1].tobytes():
                     at += 1
-                sides = (self._batch(side[at : at + 1]).signals() for side in (entry.signals, replayed))
+                batch = entry.signal_batch()
+                sides = (batch._replace(rows=rows[at : at + 1]).signals() for rows in (batch.rows, replayed))
                 return Verdict(agreed + at, Difference(*(side[0] if side else None for side in sides)))
             agreed += len(replayed)
             self._reached(entry.position)
         return Verdict(agreed, None)
-
-    def _batch(self, stored: Array) -> SignalBatch:
-        return SignalBatch(self._journal.symbols, self.horizons, stored)
 
     def _reached(self, position: int) -> None:
         first = self._journal.first
@@ -76,10 +98,8 @@ class Record:
 
 
 @contextlib.contextmanager
-def open_record(folder: Path, on_progress: Callable[[float], object] = float) -> Iterator[Record]:
-    if not (folder / JOURNAL).is_file():
-        raise InputError(
-            f"{folder} holds no record of a live engine; give --state the folder that `run` used"
-        )
-    with contextlib.closing(Journal(folder / JOURNAL, read_only=True)) as journal:
+def open_record(state: Path, on_progress: Callable[[float], object] = float) -> Iterator[Record]:
+    if not (path := folder_of(state) / JOURNAL).is_file():
+        raise InputError(f"{state} holds no record of a live engine; give --state the folder that `run` used")
+    with contextlib.closing(Journal(path, read_only=True)) as journal:
         yield Record(journal, on_progress)

@@ -17,8 +17,7 @@ def test_health_tells_the_troubles_apart(start, monkeypatch):
         ts = clock[0] - age * SECOND
         ticks = [tick(f"ticks/{name}", ts=ts + i, price=9 + i % 7) for i in range(count) for name in symbols]
         if ticks:
-            learn(core, deliveries(ticks))
-            monitor.saw(list(core.journal.entries())[-1], clock[0])
+            monitor.saw(learn(core, deliveries(ticks)), clock[0])
         monitor.reports()
         return monitor.health
 

@@ -13,8 +13,9 @@ import pytest
 
 from stream_connectors.errors import InputError
 from stream_engine.config import Config
-from stream_engine.service.store.folder import StateFolder, warm_start
-from stream_engine.service.store.journal import Unwritable
+from stream_engine.engine.stored.journal import Unwritable
+from stream_engine.service.store.folder import StateFolder
+from stream_engine.service.store.states import warm_start
 from tests.live import tick_messages, unbroken_signals
 from tests.service.driving import TICKS, by_name, deliveries, learn, send_all
 from tests.service.store.folders import MESSAGES, spoil, verify, with_two_checkpoints
@@ -173,7 +174,7 @@ def test_a_warm_start_publishes_nothing_and_keeps_what_was_owed(start, state):
         history = unbroken_signals(TICKS[100:400], engine)
     spoil(max(state.glob("checkpoint-*")))
     core = start()
-    learn(core, MESSAGES[400:])
+    learn(core, deliveries(TICKS[400:], 101))
     sent = by_name(send_all(core))
     assert len(sent) == 300
     assert sent | history == unbroken_signals(TICKS)

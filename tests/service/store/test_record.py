@@ -13,7 +13,7 @@ def test_verify_names_the_first_difference(start, state):
     entry = learn(core, MESSAGES)
     assert command("verify", "--state", state).output == "No difference in 600 signals.\n"
     entry.signals["p_up"][[123, 200]] = 0.987
-    core.journal.append(entry)
+    core.journal.append([entry])
     result = command("verify", "--state", state)
     assert result.exit_code == 1
     assert "after 123 signals" in result.output

@@ -23,9 +23,7 @@ def test_a_kept_state_folder_opens_and_goes_on(archive, start, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     facts = msgspec.json.decode((tmp_path / "facts.json").read_bytes())
     core = start(Config(**facts["settings"]))
-    recorded = list(map(json.loads, facts["unconfirmed"]))
-    resent = [json.loads(message.payload) for message in send_all(core)]
-    assert resent == [{"expires": signal["ts"]} | signal for signal in recorded]
+    assert [message.payload.decode() for message in send_all(core)] == facts["unconfirmed"]
 
     again = [Message(topic, text.encode(), NOW, mid, True) for topic, text, mid in facts["unacknowledged"]]
     last = json.loads(facts["unconfirmed"][-1])
