@@ -57,12 +57,14 @@ BROKEN_PAYLOADS = [
 ]
 
 
-def tick_messages(count, symbols=("A", "B"), seed=0):
+def tick_messages(count, symbols=("A", "B"), seed=0, first=0):
     """Ticks without ids, on a grid of prices and with shared times, so that some are exactly alike."""
     random = np.random.default_rng(seed)
     prices = 10_000 + np.cumsum(random.integers(-1, 2, count))
     return [
-        Publication(f"ticks/{symbols[which]}", b'{"ts":%d,"price":%d}' % (START_NS + i // 8 * 10**8, price))
+        Publication(
+            f"ticks/{symbols[which]}", b'{"ts":%d,"price":%d}' % (START_NS + (first + i) // 8 * 10**8, price)
+        )
         for i, (which, price) in enumerate(
             zip(random.integers(len(symbols), size=count), prices, strict=True)
         )
@@ -70,12 +72,12 @@ def tick_messages(count, symbols=("A", "B"), seed=0):
 
 
 def unbroken_signals(messages, engine=None, **settings):
-    """{(symbol, seq): JSON} as one engine that never stops gives them."""
+    """{(symbol, seq, horizon): JSON} as one engine that never stops gives them."""
     decoder = PayloadDecoder()
     for message in messages:
         decoder.add(message.topic, message.payload, 2 * START_NS)
     signals = (engine or Engine(**settings)).process(decoder.take()).signals()
-    return {(one.symbol, one.seq): msgspec.json.encode(one) for one in signals}
+    return {(one.symbol, one.seq, one.horizon): msgspec.json.encode(one) for one in signals}
 
 
 def as_broker(broker):
@@ -151,7 +153,7 @@ class Listener:
             decoded = msgspec.json.decode(message.payload)
             for one in decoded if isinstance(decoded, list) else [decoded]:
                 text = msgspec.json.encode(one) if one is not decoded else message.payload
-                name = one["symbol"], one["seq"]
+                name = one["symbol"], one["seq"], one["horizon"]
                 self.repeats += name in self.signals
                 if self.signals.setdefault(name, text) != text:
                     self.different.append(name)
@@ -162,7 +164,16 @@ class Serving:
 
     def __init__(self, state, url, config=None, outputs=(), **settings):
         settings = ServiceConfig.build({"state": str(state), "broker": url} | settings)
-        self.service = Service(settings, config or Config(), outputs=outputs)
+        self._open(settings, config or Config(), outputs)
+
+    @classmethod
+    def of(cls, settings, config):
+        serving = cls.__new__(cls)
+        serving._open(settings, config, ())
+        return serving
+
+    def _open(self, settings, config, outputs):
+        self.service = Service(settings, config, outputs=outputs)
         self.counters, self._loop = self.service.core.counters, asyncio.new_event_loop()
 
     def __enter__(self):

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -165,15 +164,7 @@ class Driver:
     def _note_placed(self, shard: ShardConfig, node: Node, pid: int) -> None:
         host, count = node["NodeManagerHostname"], len(shard.symbols)
         log.info("shard %d: %d of the symbols, in process %d on %s", shard.number, count, pid, host)
-        try:
-            self._state.mkdir(parents=True, exist_ok=True)
-            Path(shard.state + layout.NOTE).write_bytes(
-                msgspec.json.encode({"host": host, "symbols": shard.symbols, "settings": self._config})
-            )
-        except OSError as error:
-            raise InputError(
-                f"cannot write in {self._state}: {error.strerror}; choose another --state"
-            ) from None
+        layout.note_placed(shard, self._config, host)
 
 
 class _Away(Exception):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_connectors.errors import InputError
+from stream_connectors.files.outputs import replacing
 from stream_connectors.ticks import symbol_name
 from stream_engine.config import Config
 from stream_engine.service.hummingbot import trading_pairs
@@ -103,6 +104,16 @@ def plan(settings: ServiceConfig, config: Config, shards: int) -> list[ShardConf
 def folders_in(state: Path) -> list[Place]:
     """On this machine."""
     return [*_matching(state, ""), *[Place()] * any(state.glob("checkpoint-*.state"))]
+
+
+def note_placed(shard: ShardConfig, config: Config, host: str) -> None:
+    note = Path(shard.state + NOTE)
+    try:
+        note.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(note) as file:
+            file.write(msgspec.json.encode({"host": host, "symbols": shard.symbols, "settings": config}))
+    except OSError as error:
+        raise InputError(f"cannot write in {note.parent}: {error.strerror}; choose another --state") from None
 
 
 def noted_in(state: Path) -> list[Place]:

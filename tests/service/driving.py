@@ -58,4 +58,4 @@ def send_all(core):
 def by_name(publications):
     """Single signals in the form of `unbroken_signals`."""
     named = ((json.loads(message.payload), message.payload) for message in publications)
-    return {(one["symbol"], one["seq"]): text for one, text in named}
+    return {(one["symbol"], one["seq"], one["horizon"]): text for one, text in named}

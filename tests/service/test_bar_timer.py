@@ -42,3 +42,12 @@ def test_the_timer_rests_while_a_backlog_is_worked_off(start):
     for second in range(2, 80):
         timed.hear(tick("ticks/B", ts=START_NS + second * SECOND))
         assert not timed.wait(0.1)
+
+
+def test_a_tick_dated_far_ahead_does_not_blind_the_timer_to_a_backlog(start):
+    timed = Timed(start)
+    timed.hear(tick("ticks/C", ts=START_NS + 7200 * SECOND))
+    timed.wait(0.1)
+    for second in range(2, 80):
+        timed.hear(tick("ticks/B", ts=START_NS + second * SECOND))
+        assert not timed.wait(0.1)

@@ -110,3 +110,12 @@ def test_a_live_engine_calls_and_then_goes_neutral(tmp_path):
             wait_for(lambda: hearing.latest[TOPIC] == NEUTRAL)  # the feed is silent
             alternate(url, 10)
         wait_for(lambda: hearing.latest[TOPIC] == NEUTRAL, 2)
+
+
+def test_it_follows_the_first_horizon_and_only_until_its_call_expires(output):
+    rows = signals(1, -1).rows
+    rows["horizon"], rows["expires"] = [0, 1], [START_NS + SECOND // 2, START_NS + 60 * SECOND]
+    assert said(output.on_signals(SignalBatch(["OTHER", "BTCUSDT"], ["500ms", "1m"], rows), START_NS)) == [
+        LONG
+    ]
+    assert said(output.on_time(START_NS + SECOND // 2)) == [NEUTRAL]

@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from stream_connectors.mqtt.broker import Message, Publication
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.settings import ServiceConfig
@@ -63,3 +65,39 @@ def test_what_engines_say_of_themselves_is_no_bad_tick(start):
     leaves = "status", "shards/2", "scores/A", "rejected"
     learn(core, [Message(f"engines/other/{leaf}", b'{"state":"online"}', NOW) for leaf in leaves])
     assert (core.counters.ignored, core.counters.rejected) == (4, 0)
+
+
+def test_a_time_that_a_zone_cannot_place_is_only_a_rejection(start):
+    core = start(tz="America/New_York")
+    signals = published(core, [tick(ts="1684-10-19 05:00:00"), tick()])
+    assert (len(signals), core.counters.rejected) == (1, 1)
+
+
+def test_undated_candles_among_ticks_are_rejected_with_the_mend(start):
+    core = start()
+    published(core, [tick(), tick(ts=START_NS + 60 * SECOND, open=99, high=101, low=98)])
+    core.count_left_out()
+    assert core.counters.rejected == 1
+    assert "--candle-time" in core.intake.rejections[0].fault
+
+
+def binance_spot(step):
+    trade = {"e": "trade", "E": (ms := START_NS // 10**6 + step), "T": ms, "s": "BTCUSDT", "t": step}
+    quote = {"u": step, "s": "BTCUSDT", "b": f"{99 + step}", "B": "1", "a": f"{101 + step}", "A": "1"}
+    message = trade | {"p": "100", "q": "1", "m": True} if step % 3 == 0 else quote
+    return Publication("ticks/binance", json.dumps(message).encode())
+
+
+@pytest.mark.parametrize(
+    ("tz", "messages"),
+    [
+        ("UTC", list(map(binance_spot, range(6)))),
+        ("America/New_York", [tick(ts=f"2023-11-05 01:{minute}:00") for minute in (10, 59, "00", 20)]),
+    ],
+)
+def test_the_decoders_clocks_outlast_a_restart(start, tmp_path, tz, messages):
+    unbroken = published(start(tz=tz, state=str(tmp_path / "unbroken")), messages)
+    assert len(unbroken) == len(messages)
+    for number, message in enumerate(messages, 1):
+        signals = published(start(tz=tz), [message], first_id=number)
+    assert signals == unbroken

@@ -51,14 +51,12 @@ def test_large_batches_are_written_while_they_are_committed_and_come_out_the_sam
     assert by_name(sent) == unbroken_signals(ticks)
 
 
-def test_changes_are_the_same_however_often_the_engine_restarts(start):
-    ticks = [tick(price=1000 + abs(i % 200 - 100)) for i in range(3000)]
-    every = [json.loads(text) for text in unbroken_signals(ticks, horizon=1).values()]
-    changes = [one for i, one in enumerate(every) if not i or one["direction"] != every[i - 1]["direction"]]
-    sent = []
-    for first in range(0, len(ticks), 750):
-        core = start(Config(horizon=1), publish="changes")
-        sent += [one for _, one in published(core, ticks[first : first + 750], first_id=first + 1)]
-        core.tidy()
-    assert sent == changes
-    assert 5 < len(changes) < 500
+@pytest.mark.parametrize("publish", ["each", "batch"])
+def test_each_horizon_can_have_a_topic(start, publish):
+    core = start(Config(horizon=("1s", "1m")), publish=publish, signals_topic="out/{horizon}/{symbol}")
+    count = 0
+    for topic, message in published(core, TICKS[:40]):
+        for one in message if publish == "batch" else [message]:
+            assert topic == f"out/{one['horizon']}/{one['symbol']}"
+            count += 1
+    assert count == 80

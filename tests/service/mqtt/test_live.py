@@ -9,13 +9,16 @@ import os
 import random
 
 import aiomqtt
+import pandas as pd
 import pytest
 
 from stream_connectors.errors import InputError
-from stream_connectors.mqtt.broker import Publication
+from stream_connectors.mqtt.broker import Broker, Publication
 from stream_connectors.mqtt.embedded import embedded_broker
 from stream_engine.config import Config
 from stream_engine.service.store.record import open_record
+from stream_engine.view.board import Board
+from stream_engine.view.screen import plain_lines
 from tests.brokers import free_port, wait_for
 from tests.live import (
     BROKEN_PAYLOADS,
@@ -27,6 +30,8 @@ from tests.live import (
     tick_messages,
     unbroken_signals,
 )
+from tests.service.driving import by_name, deliveries, learn, send_all
+from tests.service.store.folders import command, verify
 from tests.support import run_command
 
 TICKS = tick_messages(200)
@@ -150,3 +155,77 @@ def test_a_bad_option_gets_one_message(tmp_path):
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "s3cret" not in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_clock_horizons_and_a_basket_give_the_signals_of_replay(mosquitto, data, tmp_path):
+    ticks = pd.read_parquet(data / "markets" / "stocks.parquet").sort_values("ts", kind="stable")
+    ticks.head(REAL_TICKS).to_parquet(file := tmp_path / "stocks.parquet")
+    options = "--horizon", "1s,10s,60s", "--basket", "all"
+    command("replay", file, *options, "--out", tmp_path / "signals.jsonl")
+    replayed = by_name(
+        Publication("", line) for line in (tmp_path / "signals.jsonl").read_bytes().splitlines()
+    )
+    url, symbols = mosquitto().url, ",".join({name[0] for name in replayed})
+    with Listener(url) as listener, Running(tmp_path, url, *options, "--symbols", symbols) as engine:
+        engine.wait_until_online()
+        command("feed", file, "--broker", url, "--speed", "max")
+        assert listener.wait_for_signals(len(replayed)) == replayed
+    assert len(replayed) == 3 * REAL_TICKS
+
+
+def test_ticks_with_no_time_that_waited_out_an_outage_make_no_call(mosquitto, state):
+    def alternate(count):
+        publish(url, [Publication("ticks/A", b"%d" % (100 + i % 2)) for i in range(count)])
+
+    url, config = mosquitto(max_inflight_messages=5).url, Config(horizon=1, spread_bps=0)
+    with Listener(url) as listener:
+        with Serving(state, url, config, mqtt_version="3.1.1") as serving:
+            serving.wait_until_online()
+            alternate(1000)
+            listener.wait_for_signals(1000)
+        alternate(100)
+        with Serving(state, url, config, mqtt_version="3.1.1") as serving:
+            serving.wait_until_online()
+            alternate(10)
+            signals = listener.wait_for_signals(1110)
+    reasons = [json.loads(signals["A", seq, 1])["reason"] for seq in range(1000, 1111)]
+    assert reasons == ["call"] + ["stale"] * 100 + ["call"] * 10
+    assert verify(state) == (1110, None)
+
+
+def test_time_bars_go_on_after_a_tick_dated_two_hours_ahead(state):
+    def send(ms):
+        publish(
+            url, [Publication("ticks/A", b'{"ts":%d,"price":%d}' % (START_NS + ms * 10**6, 100 + ms % 7))]
+        )
+
+    with embedded_broker() as url, Listener(url) as listener:
+        with Serving(state, url, Config(bar="100ms"), bar_grace="10ms") as serving:
+            serving.wait_until_online()
+            for count, ms in enumerate([90, 190, 7_200_090, 290, 390, 490], 1):  # the timer closes each bar
+                send(ms)
+                signals = listener.wait_for_signals(count)
+    ends = [json.loads(signal)["ts"][11:21] for signal in signals.values()]
+    assert ends[3:] == ["22:13:20.3", "22:13:20.4", "22:13:20.5"]
+    assert verify(state) == (6, None)
+
+
+def test_watch_shows_each_horizons_score_at_once_after_a_restart(start, state):
+    config = Config(horizon=("1s", "2s"))
+    learn(core := start(config), deliveries(TICKS))
+    send_all(core)
+    core.tidy()
+    core.folder.close()
+    with embedded_broker() as url, Serving(state, url, config) as serving:
+        serving.wait_until_online()
+        board = Board(Broker(url))
+        asyncio.run(until_scored(board))
+    lines = "\n".join(plain_lines(board, 0))
+    assert all(f" {name}: price -" in lines for name in ("A 1s", "A 2s", "B 1s", "B 2s"))
+    assert "horizon 1s,2s" in lines
+
+
+async def until_scored(board):
+    listening = asyncio.create_task(board.listen())
+    await asyncio.to_thread(wait_for, lambda: len(board.tracks) == 4)
+    listening.cancel()
