@@ -28,8 +28,9 @@ def mark_of(tick: Record, own_features: Array) -> int:
     mark = _stir(_stir(tick.ts, tick.id), tick.side)
     for value in (tick.price, tick.size, tick.bid, tick.ask, tick.bid_size, tick.ask_size):
         mark = _stir(mark, _bits(value))
-    for value in own_features:
-        mark = _stir(mark, _bits(value))
+    for i, value in enumerate(own_features):
+        if not np.isnan(value):  # a batch in which no tick has a feature has no such columns at all
+            mark = _stir(_stir(mark, i), _bits(value))
     return mark
 
 
