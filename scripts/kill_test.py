@@ -24,16 +24,17 @@ from tests.live import Listener, Running, tick_messages, unbroken_signals
 
 SYMBOLS = tuple("ABCDE")
 BROKERS = {"mosquitto": lambda folder: Mosquitto(folder, max_queued_messages=60_000), "rabbitmq": RabbitMQ}
-BURST = 100
-MOST_AHEAD = 20_000  # ticks without a signal yet; keeps the broker's queue from overflowing
+HORIZONS, BASKET = ("1s", "10s", "60s"), ("A", "B", "C")
+BURST = 50
+MOST_AHEAD = 10_000  # ticks without a signal yet; keeps the broker's queue from overflowing
 
 
 async def feed(url, messages, listener, enough):
-    """Publishes about 4,000 ticks a second until told to stop, and gives the number sent."""
+    """Publishes about 2,000 ticks a second until told to stop, and gives the number sent."""
     sent = 0
     async with mqtt.connect(Broker(url)) as connection:
         while sent < len(messages) and not enough.is_set():
-            if sent - len(listener.signals) < MOST_AHEAD:
+            if sent - len(listener.signals) // len(HORIZONS) < MOST_AHEAD:
                 await connection.confirm(await connection.publish(messages[sent : sent + BURST]))
                 sent += BURST
             await asyncio.sleep(0.02)
@@ -42,8 +43,11 @@ async def feed(url, messages, listener, enough):
 
 def survive(folder, kills, broker_name="mosquitto", mqtt_version="5", seed=0):
     chance, enough = random.Random(seed), threading.Event()
-    messages = tick_messages(30_000 * kills, SYMBOLS, seed)
-    options = "--mqtt-version", mqtt_version, "--journal-mb", 2  # so that kills meet checkpoints and trimming
+    messages = tick_messages(15_000 * kills, SYMBOLS, seed)
+    options = (
+        *("--horizon", ",".join(HORIZONS), "--basket", ",".join(BASKET), "--mqtt-version", mqtt_version),
+        *("--journal-mb", 2),  # so that kills meet checkpoints and trimming
+    )
     with (
         BROKERS[broker_name](folder) as broker,
         Listener(broker.url) as listener,
@@ -62,7 +66,7 @@ def survive(folder, kills, broker_name="mosquitto", mqtt_version="5", seed=0):
                 engine.start()
         finally:
             enough.set()
-        expected = unbroken_signals(messages[: feeding.result()])
+        expected = unbroken_signals(messages[: feeding.result()], horizon=HORIZONS, basket=BASKET)
         listener.wait_for_signals(len(expected), 90)
         status = listener.wait_for_status(state="online", unconfirmed=0)
         engine.stop()

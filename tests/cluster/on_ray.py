@@ -54,8 +54,8 @@ def test_tune_gives_the_same_result_as_on_local_cores(cluster, tmp_path):
     assert (tmp_path / "ray.toml").read_text() == (tmp_path / "local.toml").read_text()
 
 
-def test_a_worker_killed_under_load_changes_no_signal(cluster, tmp_path):
-    messages = tick_messages(12_000, SYMBOLS)
+def test_neither_a_worker_killed_under_load_nor_fewer_shards_change_a_signal(cluster, tmp_path):
+    messages, later = tick_messages(12_000, SYMBOLS), tick_messages(800, SYMBOLS, first=12_000)
     with (
         Mosquitto(tmp_path / "broker") as broker,
         Listener(broker.url) as listener,
@@ -87,6 +87,16 @@ def test_a_worker_killed_under_load_changes_no_signal(cluster, tmp_path):
 
         assert running.stop() == 0
         wait_for(lambda: listener.status() == {"state": "offline", "health": "disconnected"})
+
+        # With one shard fewer, and the stored basket, nothing is forgotten and no tick is missed.
+        (tmp_path / "away").rename(folder)
+        publish(broker.url, later[:400])
+        with Running(tmp_path, broker.url, *sharded(cluster.address, 1)) as fewer:
+            fewer.wait_until_said("1 shards, ticks from")
+            publish(broker.url, later[400:])
+            expected = unbroken_signals(messages + later, basket=["A", "F"])
+            assert listener.wait_for_signals(len(expected), 90) == expected
+            assert fewer.stop() == 0
 
 
 def test_a_local_cluster_listens_only_on_loopback_and_leaves_nothing_running(tmp_path):

@@ -199,12 +199,15 @@ def test_time_bars_go_on_after_a_tick_dated_two_hours_ahead(state):
             url, [Publication("ticks/A", b'{"ts":%d,"price":%d}' % (START_NS + ms * 10**6, 100 + ms % 7))]
         )
 
-    with embedded_broker() as url, Listener(url) as listener:
-        with Serving(state, url, Config(bar="100ms"), bar_grace="10ms") as serving:
-            serving.wait_until_online()
-            for count, ms in enumerate([90, 190, 7_200_090, 290, 390, 490], 1):  # the timer closes each bar
-                send(ms)
-                signals = listener.wait_for_signals(count)
+    with (
+        embedded_broker() as url,
+        Listener(url) as listener,
+        Serving(state, url, Config(bar="100ms"), bar_grace="10ms") as serving,
+    ):
+        serving.wait_until_online()
+        for count, ms in enumerate([90, 190, 7_200_090, 290, 390, 490], 1):  # the timer closes each bar
+            send(ms)
+            signals = listener.wait_for_signals(count)
     ends = [json.loads(signal)["ts"][11:21] for signal in signals.values()]
     assert ends[3:] == ["22:13:20.3", "22:13:20.4", "22:13:20.5"]
     assert verify(state) == (6, None)

@@ -4,6 +4,7 @@ import pytest
 from stream_connectors import read_ticks
 from stream_connectors.errors import InputError
 from stream_engine import Config, Engine
+from stream_engine.engine.snapshot import by_field
 from tests.live import START_NS
 from tests.service.driving import SECOND, deliveries, learn, tick
 from tests.service.store.folders import MESSAGES, command, verify, with_two_checkpoints
@@ -57,7 +58,8 @@ def test_candles_depth_and_features_are_recorded_and_exported(start, state, tmp_
         for message in part:
             learn(core, [message])
     assert verify(state) == (36, None)
-    assert Engine.load(state).snapshot().to_bytes() == core.engine.snapshot().to_bytes()
+    recovered, live = (by_field(engine.snapshot().arrays) for engine in (Engine.load(state), core.engine))
+    assert [name for name in live if live[name].tobytes() != recovered[name].tobytes()] == []
     command("export", "ticks", "--state", state, "--out", tmp_path / "ticks.parquet")
     ticks = pd.read_parquet(tmp_path / "ticks.parquet")
     assert ticks["y"].dropna().tolist() == list(range(9))
