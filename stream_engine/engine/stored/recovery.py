@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from stream_engine.engine.stored.checkpoints import Checkpoints
 from stream_engine.engine.stored.entries import FORMAT, Change, Entry
 from stream_engine.engine.stored.journal import JOURNAL, Journal
 from stream_engine.engine.stored.packing import unpack
-from stream_engine.records.signals import SIGNAL
+from stream_engine.records.signals import SIGNAL, SignalBatch
 
 if TYPE_CHECKING:
     from stream_engine.engine.core import Engine
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _RUN_TICKS = 65_536
+
+Process = Callable[["Engine", TickBatch], SignalBatch]  # `Engine.process`, or what stands in for it
 
 
 def stored_snapshot(path: Path, kind: "type[Engine]") -> Snapshot:
@@ -94,11 +96,14 @@ class Replay:
         self.engine, self._journal, self._after = engine, journal, after
 
     def __iter__(self) -> Iterator[tuple[Entry, Array]]:
+        return self.through(type(self.engine).process)
+
+    def through(self, process: Process) -> Iterator[tuple[Entry, Array]]:
         for entry in merged(self._unbroken()):
             if entry.change:
                 self.engine = changed(self.engine, entry.change)
             ticks = entry.ticks if entry.era.format == FORMAT else self._never_late(entry.ticks)
-            yield entry, self.engine.process(ticks).rows
+            yield entry, process(self.engine, ticks).rows
 
     def _unbroken(self) -> Iterator[Entry]:
         for expected, entry in enumerate(self._journal.entries(self._after), self._after + 1):

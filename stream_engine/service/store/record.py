@@ -15,7 +15,7 @@ from stream_engine.engine.snapshot import FORMAT as SNAPSHOT_FORMAT
 from stream_engine.engine.stored.checkpoints import Checkpoints
 from stream_engine.engine.stored.entries import FORMAT, Entry
 from stream_engine.engine.stored.journal import JOURNAL, Journal
-from stream_engine.engine.stored.recovery import Replay, merged
+from stream_engine.engine.stored.recovery import Process, Replay, merged
 from stream_engine.records.signals import Signal, SignalBatch
 from stream_engine.service.store.states import folder_of
 
@@ -76,6 +76,14 @@ class Record:
         if snapshot.format < SNAPSHOT_FORMAT:
             return None
         return Replay(Engine.restore(snapshot), self._journal, position)
+
+    def rerun(self, process: Process) -> Engine | None:
+        """Gives the ticks of `replay` to `process`, and returns the engine as it then stands."""
+        if not (replay := self.replay()):
+            return None
+        for entry, _ in replay.through(process):
+            self._reached(entry.position)
+        return replay.engine
 
     def verify(self) -> Verdict:
         """Replays the ticks, and compares the signals bit for bit."""
