@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.market.features import FEATURE_NAMES
+from stream_engine.market.inputs import OWN_COUNT
 from stream_engine.market.queue import Queue
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.signals import SIGNAL
@@ -41,8 +41,8 @@ def steps_at(prices, members=1):
 
 class Rig:
     def __init__(self, config, stage, symbols=1):
-        self.stage, self._queue = stage, Queue(config, len(FEATURE_NAMES))
-        sizes = Sizes(config.basket_width, inputs=len(FEATURE_NAMES), lanes=len(Lanes(config).table))
+        self.stage, self._queue = stage, Queue(config, OWN_COUNT)
+        sizes = Sizes(config.basket_width, inputs=OWN_COUNT, lanes=len(Lanes(config).table))
         self._piece = blank_piece(4096, sizes)
         for each in (stage, self._queue):
             each.reserve(symbols)

@@ -57,6 +57,11 @@ def view(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS, inline="always")(function))
 
 
+def uncompiled(function: Function) -> Function:
+    """A part of a kernel as Python can call it. It must not call other parts."""
+    return cast(Function, getattr(function, "py_func", function))
+
+
 def bind(function: Function, *examples: object) -> Function:
     """The kernel compiled now for arguments typed exactly like these, with no dispatch left to pay a call."""
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))

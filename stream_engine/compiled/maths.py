@@ -5,6 +5,7 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, inline
 
 _TINY = 1e-100  # keeps an idle average out of the subnormal numbers, which are slow
+SCALE_MEMORY = 500.0
 
 
 @inline
@@ -57,3 +58,27 @@ def copy_into(target: Array, source: Array) -> None:
 def balance(left: float, right: float) -> float:
     """How two amounts compare, from -1 (all on the right) to 1."""
     return (left - right) / (left + right) if left != right else 0.0
+
+
+@inline
+def squash(value: float, scale: float) -> float:
+    """value / scale, bent into ±1. What is too small to be more than rounding is 0."""
+    value = clip(value, 1e100)
+    return float(value / np.sqrt(scale * scale + value * value)) if abs(value) > 1e-12 else 0.0
+
+
+@inline
+def standardise(values: Array, squares: Array, count: int) -> None:
+    """Squashes each value by 1.5 times the root of its running mean square. All are 32-bit numbers."""
+    narrow = np.float32
+    rate = narrow(settling_rate(count, SCALE_MEMORY))
+    for j in range(len(squares)):
+        value = values[j] if abs(values[j]) > narrow(1e-7) else narrow(0)
+        squares[j] += rate * (value * value + narrow(1e-20) - squares[j])
+        values[j] = value / np.sqrt(value * value + narrow(2.25) * squares[j] + narrow(1e-20))
+
+
+@inline
+def fading(spans: float) -> float:
+    """Nearly exp(-spans), at a small part of its cost."""
+    return 1 / (1 + spans * (1 + spans * (1 / 2 + spans / 6)))

@@ -1,7 +1,8 @@
 """Weighs the models' opinions into `p_up`.
 
-A logistic regression stacks the opinions. Bayes' rule then weighs the stack, the network alone and a coin,
-starting mostly with the coin, so that on noise little is lost while the models find that out.
+A logistic regression stacks the opinions, and lets volatility and the spread scale the network's.
+Bayes' rule then weighs the stack, the network alone and a coin, starting mostly with the coin, so that on
+noise little is lost while the models find that out.
 """
 
 from collections.abc import Mapping
@@ -16,17 +17,18 @@ from stream_engine.models.least_squares import Fit, observe
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.signals import OPINIONS
 from stream_engine.records.stage import ByLane, ByPlace, Stage
-from stream_engine.records.steps import Piece, lessons_of, step_count
+from stream_engine.records.steps import CONDITIONS, Piece, lessons_of, step_count
 
 COIN, ALONE, STACK = range(3)
 FIRST_TRUST = (0.66, 0.17, 0.17)
 SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
 STACK_DRIFT = 1e-3  # of a weight's prior variance, a sample
+CONDITION_VARIANCE = 0.15
 SUREST = 7.0  # log odds
 
 
 class MixerState(NamedTuple):
-    log_odds: ByPlace  # each model's
+    log_odds: ByPlace  # each model's, and then the network's times each condition
     chances: ByPlace  # each expert's
     weights: ByLane
     covariance: ByLane
@@ -48,21 +50,25 @@ class Mixer(Stage[MixerState]):
         """`models` are in the order of their columns, and have the priors that `Model` declares."""
         self.names = list(models)
         lanes, count = Lanes(config), len(models)
-        variances = np.array([model.weight_variance for model in models.values()])
+        variances = np.array(
+            [model.weight_variance for model in models.values()] + [CONDITION_VARIANCE] * CONDITIONS
+        )
         each = (
-            np.array([model.first_weight for model in models.values()]),
+            np.array([model.first_weight for model in models.values()] + [0.0] * CONDITIONS),
             np.diag(variances),
             np.array(FIRST_TRUST),
             np.zeros(count),
             np.full(count, np.nan),
         )
         blank = MixerState(
-            np.zeros((lanes.horizon_places, count)),
+            np.zeros((lanes.horizon_places, len(variances))),
             np.zeros((lanes.horizon_places, len(FIRST_TRUST))),
             *(np.stack([part] * len(lanes.horizons)) for part in each),
         )
         published = tuple(self.names.index(name.removeprefix("p_")) for name in OPINIONS)
-        settings = MixerSettings(published, self.names.index("network"), variances, *np.zeros((2, count)))
+        settings = MixerSettings(
+            published, self.names.index("network"), variances, *np.zeros((2, len(variances)))
+        )
         super().__init__(_advance, blank, settings)
 
     def shares(self, slot: int, horizon: int = 0) -> dict[str, float]:
@@ -87,7 +93,7 @@ class Mixer(Stage[MixerState]):
 
     def _weights(self, slot: int, horizon: int) -> Array:
         trust = self.state.trust[slot, horizon]
-        weights: Array = trust[STACK] * self.state.weights[slot, horizon]
+        weights: Array = trust[STACK] * self.state.weights[slot, horizon, : len(self.names)]
         weights[self.settings.network] += trust[ALONE]
         return weights
 
@@ -116,6 +122,8 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
             for j in range(len(opinions)):
                 log_odds[j] = 0.0 if np.isnan(opinions[j]) else clip(logit(opinions[j]), SUREST)
                 sizes[j] = follow(sizes[j], abs(log_odds[j]), 1e-3)
+            for j in range(CONDITIONS):
+                log_odds[len(opinions) + j] = step.conditions[j] * log_odds[settings.network]
             alone, stacked = (
                 opinions[settings.network],
                 sigmoid(clip(dot(state.weights[slot, horizon], log_odds), SUREST)),

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, get_args
+from itertools import zip_longest
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from stream_connectors.errors import InputError
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config, Horizon
 from stream_engine.engine.stages import Stages
+from stream_engine.market.inputs import inputs_of
 from stream_engine.records.lanes import Lanes
 
 # Nothing learned depends on these.
@@ -49,35 +51,41 @@ def describe_changes(stored: Config, given: Config) -> list[str]:
         member for each in (stored, given) for basket in each.baskets for member in basket
     )
     if moved := [member for member in members if _basket(stored, member) != _basket(given, member)]:
-        sentences.append(f"Window matching starts afresh for {_listed(moved)}, whose basket has changed.")
+        sentences.append(f"The basket of {_listed(moved)} has changed, so what depends on it starts afresh.")
     return sentences
 
 
 def carry_over(old: Stages, new: Stages, symbols: Sequence[str], slots: range) -> None:
     """`old` holds just these symbols. In `new` they get the slots, which are blank."""
     shared = Lanes(new.config).shared_with(Lanes(old.config))
+    shared["column"] = _pairs(new.config.features, old.config.features)
+    shared["input"] = _pairs(*([each.name for each in inputs_of(stages.config)] for stages in (new, old)))
     rebasketed = [_basket(old.config, symbol) != _basket(new.config, symbol) for symbol in symbols]
-    for name, stage in new.by_name.items():
+    for name in new.by_name.keys() & old.by_name.keys():
+        stage, earlier = new.by_name[name], old.by_name[name]
         notes = type(stage.state).__annotations__.values()
-        for note, array, blank, source in zip(
-            notes, stage.state, stage.blank, old.by_name[name].state, strict=True
-        ):
-            target, kind = array[slots.start : slots.stop], get_args(note)[-1]
-            if isinstance(kind, str) and kind in shared:
-                here, there = shared[kind][:, shared[kind][0] < target.shape[1]]
-                part = target[:, here]
-                _copy_overlap(part, source[:, there])
-                target[:, here] = part
-            else:
-                _copy_overlap(target, source)
-            if kind == "basket" or stage.of_basket:
+        for note, array, blank, source in zip(notes, stage.state, stage.blank, earlier.state, strict=True):
+            target, kinds = array[slots.start : slots.stop], getattr(note, "__metadata__", ())
+            _copy_shared(target, source, [None, *map(shared.get, kinds)])
+            if "basket" in kinds or stage.of_basket:
                 target[rebasketed] = blank
+        stage.carry_from(earlier, slots, shared, rebasketed)
 
 
-def _copy_overlap(target: Array, source: Array) -> None:
-    """An array that grows with the widest basket keeps a smaller one's part at its start."""
-    corner = tuple(map(slice, np.minimum(target.shape, source.shape)))
-    target[corner] = source[corner]
+def _pairs(here: Sequence[str], there: Sequence[str]) -> Array:
+    """The places of the names that both have."""
+    pairs = [(place, there.index(name)) for place, name in enumerate(here) if name in there]
+    return np.array(pairs, int).reshape(-1, 2).T
+
+
+def _copy_shared(target: Array, source: Array, axes: list[Array | None]) -> None:
+    """`axes` has pairs of places for the first axes. Any other axis is copied from its start."""
+    picks = [
+        np.tile(np.arange(min(room, held)), (2, 1)) if pairs is None else pairs[:, pairs[0] < room]
+        for room, held, pairs in zip_longest(target.shape, source.shape, axes[: target.ndim])
+    ]
+    here, there = (np.ix_(*side) for side in zip(*picks, strict=True))
+    target[here] = source[there]
 
 
 def _horizons(config: Config) -> list[Horizon]:

@@ -18,6 +18,7 @@ from stream_engine.decision.mixer import Mixer
 from stream_engine.engine.chain import Chain, Link
 from stream_engine.engine.changes import carry_over, check_fits, same_layout
 from stream_engine.engine.extra import Classifier, Extra, Key
+from stream_engine.engine.influence import Pushes, latest_pushes, leads_of, recorded_pushes
 from stream_engine.engine.loading import load
 from stream_engine.engine.refusals import UNFIT_CANDLES, OrderWatch
 from stream_engine.engine.roster import Roster, symbols_in
@@ -27,8 +28,11 @@ from stream_engine.engine.stages import build_stages
 from stream_engine.evaluation.scorecard import Card
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
+from stream_engine.market.leaders import Leaders
 from stream_engine.market.order import Order
+from stream_engine.models.leaks import Leaks
 from stream_engine.models.model import Model
+from stream_engine.models.network.model import Network
 from stream_engine.records.signals import RECORD, SIGNAL, Signal, SignalBatch, make_signal
 
 if TYPE_CHECKING:
@@ -63,13 +67,15 @@ class Engine:
         self.models = {name: stage for name, stage in stages.items() if isinstance(stage, Model)}
         self.order, self.bars = cast(Order, stages["order"]), cast(Bars, stages["bars"])
         self.mixer, self.gate = cast(Mixer, stages["mixer"]), cast(Gate, stages["gate"])
+        self.network = cast(Network, stages["network"])
         self.scorekeeper = cast(Scorekeeper, stages["scorekeeper"])
         self._roster = roster = Roster(config, stages)
 
         links: list[Link] = list(stages.values())
         if extra := self.extra:
+            names = [each.name for each in self.network.inputs]
             links.insert(
-                links.index(self.mixer), lambda piece: extra.advance(piece, roster.symbols, horizons)
+                links.index(self.mixer), lambda piece: extra.advance(piece, roster.symbols, horizons, names)
             )
         self._chain = Chain(links, self._stages.sizes)
         self._single = Single(links, self._stages.sizes)
@@ -203,7 +209,10 @@ class Engine:
         slot = self._slot(symbol)
 
         def at(index: int) -> Card:
-            return self.scorekeeper.card(slot, index, self.mixer.shares(slot, index))
+            card = self.scorekeeper.card(slot, index, self.mixer.shares(slot, index))
+            if leaks := cast(Leaks | None, self.stages.get("leaks")):
+                card["notes"][:0] = leaks.notes(slot, index)
+            return card
 
         if horizon is not None or len(self.horizons) == 1:
             return at(self.config.horizon_index(horizon))
@@ -223,8 +232,23 @@ class Engine:
         return {
             "signal": msgspec.to_builtins(signals[0]) if signals else None,
             "opinions": self.mixer.explain(slot, index),
+            "pushes": latest_pushes(self.network, slot, index, self._roster.basket_of(symbol)),
             **{name: model.explain(slot, index) for name, model in self.models.items()},
         }
+
+    def influences(self, symbol: str, horizon: Label = None) -> Pushes:
+        """How hard each source of inputs, other symbol and feature has pushed the forecasts, on average."""
+        index = self.config.horizon_index(horizon)
+        return recorded_pushes(self.network, self._slot(symbol), index, self._roster.basket_of(symbol))
+
+    def leads(self) -> list[dict[str, Any]]:
+        """Who leads whom: a row for each pair of a basket's members, the strongest first."""
+        leaders = cast(Leaders, self.stages.get("leaders"))
+        baskets = {slot: self._roster.basket_of(symbol) for symbol, slot in self.slots.items()}
+        rows = [
+            row for slot, basket in baskets.items() if basket[1:] for row in leads_of(leaders, slot, basket)
+        ]
+        return sorted(rows, key=lambda row: -abs(row["correlation"]))
 
     def snapshot(self, symbols: Iterable[str] | None = None) -> Snapshot:
         """A copy of the state of these symbols, or of all."""

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_engine.market.features import FEATURE_NAMES
 from stream_engine.records.steps import Piece
 
 Key = str | tuple[str, int | str]
@@ -35,7 +34,9 @@ class Extra:
         # Classifiers that come by symbol have learned already, and a new symbol must not inherit that.
         self._template = first.clone() if self.by_symbol and hasattr(first, "clone") else copy.deepcopy(first)
 
-    def advance(self, piece: Piece, symbols: Sequence[str], horizons: Sequence[int | str]) -> None:
+    def advance(
+        self, piece: Piece, symbols: Sequence[str], horizons: Sequence[int | str], names: list[str]
+    ) -> None:
         count = int(piece.counts["steps"][0])
         steps = piece.steps[["slot", "first_lesson", "end_lesson"]][:count].tolist()
         opinions = []
@@ -45,10 +46,10 @@ class Extra:
             for number in range(first, end):
                 lesson = piece.lessons[number]
                 if lesson["outcome"] and lesson["study"] >= 0 and lesson["lane"] < len(horizons):
-                    past = _named(piece.past_inputs[number].tolist())
+                    past = dict(zip(names, piece.past_inputs[number].tolist(), strict=True))
                     classifiers[lesson["lane"]].learn_one(past, bool(lesson["outcome"] > 0))
             for classifier in classifiers:
-                chances = classifier.predict_proba_one(_named(inputs))
+                chances = classifier.predict_proba_one(dict(zip(names, inputs, strict=True)))
                 opinions.append(chances.get(True, 0.0) if chances else np.nan)
         piece.opinions[:count, :, -1] = np.clip(opinions, 0, 1).reshape(count, len(horizons))
 
@@ -68,7 +69,3 @@ class Extra:
         if key not in self.by_symbol:
             self.by_symbol[key] = copy.deepcopy(self._template) if self.by_symbol else self._first
         return self.by_symbol[key]
-
-
-def _named(inputs: list[float]) -> dict[str, float]:
-    return dict(zip(FEATURE_NAMES, inputs, strict=True))

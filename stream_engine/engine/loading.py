@@ -1,11 +1,12 @@
 """Puts a snapshot's symbols into stages, once it is known that the kernels can safely run on them."""
 
-from typing import Any
+from typing import Any, cast
 
 from stream_engine.compiled.kernel import Array
 from stream_engine.engine.migrations import migrate
 from stream_engine.engine.snapshot import FORMAT, Snapshot, by_field, unsound
 from stream_engine.engine.stages import Stages
+from stream_engine.models.network.model import Network
 from stream_engine.records.stage import COUNT, Stage
 
 
@@ -16,7 +17,7 @@ def load(snapshot: Snapshot, stages: Stages, slots: range) -> None:
     if snapshot.format == FORMAT:
         _fill(targets, by_field(snapshot.arrays))
     else:
-        migrate(snapshot, targets)
+        migrate(snapshot, targets, cast(Network, stages.by_name["network"]), slots)
     for name, stage in stages.by_name.items():
         _check(name, stage, type(stage.state)(*(array[rows] for array in stage.state)))
 

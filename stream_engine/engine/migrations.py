@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from stream_engine.compiled.kernel import Array
+from stream_engine.engine.network_migration import migrate_networks
 from stream_engine.engine.snapshot import Snapshot, by_field, unsound
 from stream_engine.evaluation import tallies
 from stream_engine.market.clock import EARLY_TICKS
+from stream_engine.models.network.model import Network
 from stream_engine.records.signals import SIGNAL
 
 _NUMBERS_1 = ("price", "p_receptors", "p_network", "p_neighbours", "p_up", "p_move", "expected_bps")
@@ -57,14 +59,15 @@ class _Move:
         self.fields(prefix, prefix, names, *index)
 
 
-def migrate(snapshot: Snapshot, targets: dict[str, Array]) -> None:
+def migrate(snapshot: Snapshot, targets: dict[str, Array], network: Network, slots: range) -> None:
     """Format 1 had one horizon, in steps. It becomes the first lane, and its rings that lane's places."""
     move, horizon = _Move(by_field(snapshot.arrays), targets), snapshot.config.horizon
     if not isinstance(horizon, int):
         raise unsound("its horizon is not a number of steps")
     try:
-        for part in (_market, _queue, _receptors, _network, _neighbours, _decision, _scores):
+        for part in (_market, _queue, _receptors, _neighbours, _decision, _scores):
             part(move, horizon)
+        migrate_networks(move.__getitem__, network, slots, horizon)
     except (IndexError, ValueError) as error:  # from sums of arrays whose shapes do not agree
         raise unsound(str(error).removeprefix("the state is damaged: ").split(";")[0]) from None
 
@@ -76,7 +79,8 @@ def _market(move: _Move, horizon: int) -> None:
     move.same("moves.path", "price price_before_jump clock unbroken_since spacing spacings moves")
     move.same("moves.path", "usual_move square_move moving_share")
     move.same("moves", "basket_variance")
-    move.same("features.window", "running below_high above_low age trades usual_size usual_root_size")
+    move.same("features.window", "running age trades usual_size usual_root_size")
+    move.same("features.window", "below_high above_low", slice(2))
     move.same("features.window", "quotes spread usual_spread")
 
     # The last step's time is the best that is known of the last tick's.
@@ -95,7 +99,7 @@ def _queue(move: _Move, horizon: int) -> None:
     """The steps that were waiting are still scored. The costly models do not study them."""
     seq, own = move["bars.bar.seq"], slice(horizon)
     waiting = seq[:, None] - (seq[:, None] - np.arange(horizon)) % horizon
-    for name in ("entered", "last_seq", "last_study_seq"):
+    for name in ("entered", "last_seq"):
         for lane in range(move.targets["queue.cursors.entered"].shape[1]):
             move.put(f"queue.cursors.{name}", seq, lane)
     for name in ("settled", "handed_out"):
@@ -122,13 +126,6 @@ def _receptors(move: _Move, horizon: int) -> None:
             seqs[slot, number % seqs.shape[1]] = max(due[slot, number % due.shape[1]] - horizon, 0)
 
 
-def _network(move: _Move, horizon: int) -> None:
-    for lane, old in enumerate(["network", "near_network"][: move.targets["network.weights"].shape[1]]):
-        move.fields(f"{old}.counts", "network.counts", "samples founded deleted", lane)
-        move.fields(old, "network", "centres widths births weights covariance ridges", lane)
-        move.fields(old, "network", "recent_terms recent_points recent_weights recent_targets", lane)
-
-
 def _neighbours(move: _Move, horizon: int) -> None:
     move.same("neighbours.status", "last_stored written members bound")
     move.same("neighbours", "window columns times distances rungs")
@@ -146,8 +143,13 @@ def _neighbours(move: _Move, horizon: int) -> None:
 
 
 def _decision(move: _Move, horizon: int) -> None:
-    move.fields("mixer.forecasts", "mixer", "log_odds chances")
-    move.same("mixer", "weights covariance trust latest", 0)
+    opinions = slice(move.targets["mixer.latest"].shape[2])
+    move.fields("mixer.forecasts", "mixer", "chances")
+    move.fields("mixer.forecasts", "mixer", "log_odds", slice(None), opinions)
+    move.same("mixer", "trust latest", 0)
+    move.same("mixer", "weights", 0, opinions)
+    move.targets["mixer.covariance"] /= 20  # the weights that are new start nearly still, and loosen in time
+    move.same("mixer", "covariance", 0, opinions, opinions)
     move.put("mixer.mean_sizes", move["mixer.loudness"], 0)
 
     move.put("magnitude.busy", move["magnitude.symbol.busy"])

@@ -11,10 +11,15 @@ from stream_engine.decision.mixer import Mixer
 from stream_engine.engine.extra import Extra
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
-from stream_engine.market.features import FEATURE_NAMES, Features
+from stream_engine.market.columns import Columns
+from stream_engine.market.features import Features
+from stream_engine.market.flows import Flows
+from stream_engine.market.inputs import inputs_of
+from stream_engine.market.leaders import Leaders
 from stream_engine.market.moves import Moves
 from stream_engine.market.order import Order
 from stream_engine.market.queue import Queue
+from stream_engine.models.leaks import Leaks
 from stream_engine.models.registry import MODELS
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.stage import Stage
@@ -43,13 +48,17 @@ class Stages(NamedTuple):
 
 
 def build_stages(config: Config) -> Stages:
-    opinions = MODELS | {"extra": Extra}
+    opinions, inputs = MODELS | {"extra": Extra}, len(inputs_of(config))
     by_name: dict[str, Stage[Any]] = {
         "order": Order(config),
         "bars": Bars(config),
         "moves": Moves(config),
         "features": Features(),
-        "queue": Queue(config, len(FEATURE_NAMES)),
+        "flows": Flows(config),
+        **({"leaders": Leaders(config)} if config.baskets else {}),
+        **({"columns": Columns(config)} if config.features else {}),
+        "queue": Queue(config, inputs),
+        **({"leaks": Leaks(config)} if config.features else {}),
         **{name: model(config, column) for column, (name, model) in enumerate(MODELS.items())},
         "mixer": Mixer(config, opinions),
         "magnitude": Magnitude(config),
@@ -60,7 +69,7 @@ def build_stages(config: Config) -> Stages:
         basket=config.basket_width,
         basket_members=sum(map(len, config.baskets)),
         own_features=len(config.features),
-        inputs=len(FEATURE_NAMES),
+        inputs=inputs,
         lanes=len(Lanes(config).table),
         horizons=len(config.horizons),
         models=len(opinions),

@@ -1,38 +1,26 @@
-"""What the network sees of each step. No feature depends on the scale of prices, sizes or time."""
+"""The inputs that are worked out from the steps alone."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import balance, follow, settling_rate, sign
-from stream_engine.records.stage import Stage
+from stream_engine.compiled.maths import balance, follow, settling_rate, sign, squash
+from stream_engine.market import inputs as at
+from stream_engine.market.inputs import CONSTANT
+from stream_engine.records.stage import ANY_NUMBER, Limits, Stage
 from stream_engine.records.steps import LEVEL, Piece, step_count
 
-FEATURE_NAMES = (
-    *("return", "previous_return", "trend_4", "trend_2", "trend_16", "trend_128"),
-    *("clock_trend_fast", "clock_trend_slow", "volume_trend", "signed_volume", "basket_return"),
-    *("range_8", "range_32", "last_move", "last_move_by_age", "last_move_by_gap", "last_move_by_size"),
-    *("flow", "imbalance", "imbalance_change", "last_move_by_spread", "trend_by_spread", "spread_change"),
-    "constant",
-)
-FEATURE_COUNT = len(FEATURE_NAMES)
-(
-    RETURN, PREVIOUS_RETURN, TREND_4, TREND_2, TREND_16, TREND_128,
-    CLOCK_TREND_FAST, CLOCK_TREND_SLOW, VOLUME_TREND, SIGNED_VOLUME, BASKET_RETURN,
-    RANGE_8, RANGE_32, LAST_MOVE, LAST_MOVE_BY_AGE, LAST_MOVE_BY_GAP, LAST_MOVE_BY_SIZE,
-    FLOW, IMBALANCE, IMBALANCE_CHANGE, LAST_MOVE_BY_SPREAD, TREND_BY_SPREAD, SPREAD_CHANGE,
-    CONSTANT,
-) = range(FEATURE_COUNT)  # fmt: skip
-
-_TRENDS = ((TREND_2, 2.0), (TREND_4, 4.0), (TREND_16, 16.0), (TREND_128, 128.0))  # spans in steps
-_CLOCK_TRENDS = ((CLOCK_TREND_FAST, 0.3), (CLOCK_TREND_SLOW, 3.0))  # in usual spacings
-_RANGES = ((RANGE_8, 8.0), (RANGE_32, 32.0))
+_TRENDS = ((at.TREND_2, 2.0), (at.TREND_4, 4.0), (at.TREND_16, 16.0), (at.TREND_128, 128.0))  # spans in steps
+_CLOCK_TRENDS = ((at.CLOCK_TREND_FAST, 0.3), (at.CLOCK_TREND_SLOW, 3.0))  # in usual spacings
+_RANGES = ((at.RANGE_8, 8.0), (at.RANGE_32, 32.0), (at.RANGE_2, 2.0), (at.RANGE_128, 128.0))
 _VOLUME_SPAN = 20.0  # in usual sizes
+_DAY, _SLOW_STEPS = 86400 * 10**9, 20e9
+_SMALL = 0.3  # the size of an input whose weight is to be shrunk more, since drift is hard to prove
 
 WINDOW = np.dtype(
     [
-        ("running", "f8", FEATURE_COUNT),  # the sum or average behind each feature that has one
+        ("running", "f8", CONSTANT + 1),  # the sum or average behind each feature that has one
         ("below_high", "f8", len(_RANGES)),
         ("above_low", "f8", len(_RANGES)),
         ("age", "f8"),  # of the last move, in usual spacings
@@ -42,6 +30,7 @@ WINDOW = np.dtype(
         ("quotes", "i8"),
         ("spread", "f8"),
         ("usual_spread", "f8"),
+        ("day_start", "i8"),
     ]
 )
 
@@ -53,6 +42,9 @@ class FeatureState(NamedTuple):
 class Features(Stage[FeatureState]):
     def __init__(self) -> None:
         super().__init__(_advance, FeatureState(np.zeros((), WINDOW)), None)
+
+    def limits(self) -> Limits:
+        return {"window.day_start": ANY_NUMBER}
 
 
 @kernel
@@ -66,23 +58,28 @@ def _advance(piece: Piece, state: FeatureState, _: None) -> None:
         _last_move(window, step, features)
         _trades(window, step, features)
         _quotes(window, step, features)
-        features[CONSTANT] = 0.3  # small, so that its weight is shrunk more: drift is hard to prove
+        _time_of_day(window, step, features)
+        features[CONSTANT] = _SMALL
 
 
 @inline
-def _squash(value: float, scale: float) -> float:
-    """value / scale, bent into ±1. What is too small to be more than rounding is 0."""
-    return float(value / np.sqrt(scale * scale + value * value)) if abs(value) > LEVEL else 0.0
+def _time_of_day(window: Record, step: Record, features: Array) -> None:
+    """Only slow steps see enough days to learn from. The day starts at the symbol's first such step."""
+    features[at.DAY_SINE] = features[at.DAY_COSINE] = 0.0
+    if step.spacing >= _SLOW_STEPS:
+        window.day_start = window.day_start or step.ts
+        angle = 2 * np.pi * ((step.ts % _DAY - window.day_start % _DAY) / _DAY)
+        features[at.DAY_SINE], features[at.DAY_COSINE] = _SMALL * np.sin(angle), _SMALL * np.cos(angle)
 
 
 @inline
 def _returns(window: Record, step: Record, returns: Array, features: Array) -> None:
-    features[PREVIOUS_RETURN] = window.running[RETURN]
-    features[RETURN] = window.running[RETURN] = _squash(returns[0], 1.0)
+    features[at.PREVIOUS_RETURN] = window.running[at.RETURN]
+    features[at.RETURN] = window.running[at.RETURN] = squash(returns[0], 1.0)
     others = 0.0
     for member in range(1, step.members):
         others += returns[member]
-    features[BASKET_RETURN] = _squash(others, step.members - 1.0)
+    features[at.BASKET_RETURN] = squash(others, step.members - 1.0)
 
 
 @inline
@@ -91,10 +88,10 @@ def _trends(window: Record, step: Record, features: Array) -> None:
     running = window.running
     for feature, span in _TRENDS:
         running[feature] = follow(running[feature] + step.move, 0.0, 1 / span)
-        features[feature] = _squash(running[feature], step.volatility * np.sqrt(span / 2))
+        features[feature] = squash(running[feature], step.volatility * np.sqrt(span / 2))
     for feature, span in _CLOCK_TRENDS:
         running[feature] = follow(running[feature], 0.0, step.gap / (step.gap + span)) + step.move
-        features[feature] = _squash(running[feature], step.volatility * np.sqrt(1 + span))
+        features[feature] = squash(running[feature], step.volatility * np.sqrt(1 + span))
 
 
 @inline
@@ -110,10 +107,10 @@ def _ranges(window: Record, step: Record, features: Array) -> None:
 @inline
 def _last_move(window: Record, step: Record, features: Array) -> None:
     window.age = 0.0 if step.move else window.age + step.gap
-    direction = window.running[LAST_MOVE] = sign(step.move) if step.move else window.running[LAST_MOVE]
-    features[LAST_MOVE] = direction
-    features[LAST_MOVE_BY_AGE] = direction * balance(np.sqrt(window.age + 0.1), 1.0)
-    features[LAST_MOVE_BY_GAP] = direction * balance(np.sqrt(step.gap + 0.01), np.sqrt(1.01))
+    direction = window.running[at.LAST_MOVE] = sign(step.move) if step.move else window.running[at.LAST_MOVE]
+    features[at.LAST_MOVE] = direction
+    features[at.LAST_MOVE_BY_AGE] = direction * balance(np.sqrt(window.age + 0.1), 1.0)
+    features[at.LAST_MOVE_BY_GAP] = direction * balance(np.sqrt(step.gap + 0.01), np.sqrt(1.01))
 
 
 @inline
@@ -121,7 +118,7 @@ def _trades(window: Record, step: Record, features: Array) -> None:
     running = window.running
     side = relative_size = worn = 0.0
     if step.trade_price > 0:
-        side = step.side or running[LAST_MOVE]  # the tick rule, where the feed names no taker
+        side = step.side or running[at.LAST_MOVE]  # the tick rule, where the feed names no taker
     if step.volume > 0:
         window.trades += 1
         rate = settling_rate(window.trades, 500.0)
@@ -130,12 +127,14 @@ def _trades(window: Record, step: Record, features: Array) -> None:
         window.usual_root_size = follow(window.usual_root_size, np.sqrt(size), rate)
         relative_size = np.sqrt(size) / window.usual_root_size
         worn = size / (size + _VOLUME_SPAN * window.usual_size)
-    features[LAST_MOVE_BY_SIZE] = running[LAST_MOVE] * balance(relative_size**2, 1.0) if worn else 0.0
-    features[FLOW] = running[FLOW] = _settled(follow(running[FLOW], side, 1 / 20))
-    running[SIGNED_VOLUME] = follow(running[SIGNED_VOLUME], side * min(relative_size, 5.0), 1 / 3)
-    features[SIGNED_VOLUME] = _squash(running[SIGNED_VOLUME], 0.5)
-    running[VOLUME_TREND] = follow(running[VOLUME_TREND] + step.move, 0.0, worn) if window.trades else 0.0
-    features[VOLUME_TREND] = _squash(running[VOLUME_TREND], step.volatility * np.sqrt(_VOLUME_SPAN / 2))
+    features[at.LAST_MOVE_BY_SIZE] = running[at.LAST_MOVE] * balance(relative_size**2, 1.0) if worn else 0.0
+    features[at.FLOW] = running[at.FLOW] = _settled(follow(running[at.FLOW], side, 1 / 20))
+    running[at.SIGNED_VOLUME] = follow(running[at.SIGNED_VOLUME], side * min(relative_size, 5.0), 1 / 3)
+    features[at.SIGNED_VOLUME] = squash(running[at.SIGNED_VOLUME], 0.5)
+    running[at.VOLUME_TREND] = (
+        follow(running[at.VOLUME_TREND] + step.move, 0.0, worn) if window.trades else 0.0
+    )
+    features[at.VOLUME_TREND] = squash(running[at.VOLUME_TREND], step.volatility * np.sqrt(_VOLUME_SPAN / 2))
 
 
 @inline
@@ -149,16 +148,18 @@ def _quotes(window: Record, step: Record, features: Array) -> None:
         if abs(spread - window.usual_spread) > 20 * step.usual_move > 0 and window.quotes > 50:
             spread = window.usual_spread + 20 * step.usual_move * sign(spread - window.usual_spread)
         window.usual_spread = follow(window.usual_spread, spread, settling_rate(window.quotes, 50.0))
-        stretch = _squash(spread - window.usual_spread, step.usual_move)
+        stretch = squash(spread - window.usual_spread, step.usual_move)
         if step.move:
-            running[SPREAD_CHANGE] = running[LAST_MOVE] * _squash(spread - window.spread, step.usual_move)
+            running[at.SPREAD_CHANGE] = running[at.LAST_MOVE] * squash(
+                spread - window.spread, step.usual_move
+            )
         window.spread = spread
-    features[SPREAD_CHANGE] = running[SPREAD_CHANGE] if step.bid > 0 else 0.0
-    features[LAST_MOVE_BY_SPREAD] = running[LAST_MOVE] * stretch
-    features[TREND_BY_SPREAD] = features[TREND_16] * stretch
-    running[IMBALANCE] = _settled(follow(running[IMBALANCE], step.imbalance, 1 / 20))
-    features[IMBALANCE] = step.imbalance
-    features[IMBALANCE_CHANGE] = step.imbalance - running[IMBALANCE]
+    features[at.SPREAD_CHANGE] = running[at.SPREAD_CHANGE] if step.bid > 0 else 0.0
+    features[at.LAST_MOVE_BY_SPREAD] = running[at.LAST_MOVE] * stretch
+    features[at.TREND_BY_SPREAD] = features[at.TREND_16] * stretch
+    running[at.IMBALANCE] = _settled(follow(running[at.IMBALANCE], step.imbalance, 1 / 20))
+    features[at.IMBALANCE] = step.imbalance
+    features[at.IMBALANCE_CHANGE] = step.imbalance - running[at.IMBALANCE]
 
 
 @inline

@@ -71,10 +71,22 @@ def _advance(piece: Piece, state: MoveState, _: None) -> None:
 
 
 @inline
+def longest_gap(spacing: float) -> float:
+    """A longer one is a pause."""
+    return max(PAUSE_SPACINGS * spacing, SHORTEST_PAUSE) if spacing > 1 else np.inf
+
+
+@inline
+def longest_move(usual_move: float, moves: int) -> float:
+    """A longer one is a jump."""
+    return max(JUMP_MOVES * usual_move, SMALLEST_JUMP if moves >= 8 else FIRST_JUMP)
+
+
+@inline
 def _has_paused(path: Record, step: Record) -> bool:
     gap = float(max(step.ts - path.clock, 0))
     path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later pause
-    longest = max(PAUSE_SPACINGS * path.spacing, SHORTEST_PAUSE) if path.spacing > 1 else np.inf
+    longest = longest_gap(path.spacing)
     if gap or path.spacings:
         path.spacings += 1
         path.spacing = follow(path.spacing, min(gap, longest), settling_rate(path.spacings, SPACING_MEMORY))
@@ -85,7 +97,7 @@ def _has_paused(path: Record, step: Record) -> bool:
 @inline
 def _guarded_move(path: Record, step: Record, paused: bool) -> float:
     """The log return, or 0 for a jump. If the next price undoes a jump, that was a bad print."""
-    limit = max(JUMP_MOVES * path.usual_move, SMALLEST_JUMP if path.moves >= 8 else FIRST_JUMP)
+    limit = longest_move(path.usual_move, path.moves)
     move = _log_return(path.price, step.price)
     if path.price_before_jump:
         around = _log_return(path.price_before_jump, step.price)

@@ -6,15 +6,15 @@ is known then, never by what follows.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import clip, copy_into
 from stream_engine.config.engine import Config
-from stream_engine.records.lanes import Lanes
-from stream_engine.records.stage import ANY_NUMBER, ByLane, ByPlace, ByStudy, Limits, Stage
+from stream_engine.records.lanes import MOST_STUDIES, Lanes
+from stream_engine.records.stage import ANY_NUMBER, ByLane, ByPlace, Limits, Stage
 from stream_engine.records.steps import LESSONS_A_STEP, LEVEL, Piece, step_count
 
 PAUSE = 5 * 60 * 10**9
@@ -22,6 +22,9 @@ WIDEST_JUMP = 1.25  # a jump by more than this factor is a split or a bad print
 # An outcome is worth overlap^-1 samples for slow inputs, and more for quick ones.
 OVERLAP_POWER = -0.85
 LONGEST_SPAN = 1e9
+STUDY_RATE = 2.0  # a horizon of n steps has this times √n studies
+EAGER_STUDIES = 2000  # but the first lessons teach the most, so they are all studied
+_GOLDEN = (5**0.5 - 1) / 2
 _LAST_TIME = 2**63 - 1
 
 STANDING = np.dtype([("ts", "i8"), ("price", "f8"), ("era", "i8")])  # after the symbol's latest tick
@@ -35,7 +38,6 @@ CURSOR = np.dtype(
         ("studies_handed_out", "i8"),
         ("last_seq", "i8"),
         ("last_ts", "i8"),
-        ("last_study_seq", "i8"),
         ("trial_due", "i8"),
         ("era", "i8"),
     ]
@@ -58,7 +60,7 @@ class QueueState(NamedTuple):
     standing: Array
     cursors: ByLane
     pending: ByPlace
-    inputs: ByStudy
+    inputs: Annotated[Array, "study", "input"]
 
 
 class QueueSettings(NamedTuple):
@@ -216,12 +218,15 @@ def _enter(
     if entry.is_trial:
         cursor.trial_due = entry.due
 
-    stride, entry.study_overlap = step.seq - cursor.last_study_seq, 0.0
-    if stride * lane.studies >= span and cursor.studies_entered - cursor.studies_handed_out < lane.studies:
+    # Outcomes that overlap say much the same, so few are studied. The pick follows no period of the feed.
+    wanted, entry.study_overlap = min(entry.overlap, 0.75 * MOST_STUDIES), 0.0
+    if cursor.studies_entered > EAGER_STUDIES:
+        wanted = min(wanted, STUDY_RATE * np.sqrt(span))
+    turns = cursor.entered * _GOLDEN
+    picked = (turns - np.floor(turns)) * entry.overlap < wanted
+    if picked and cursor.studies_entered - cursor.studies_handed_out < lane.studies:
         cursor.studies_entered += 1
-        cursor.last_study_seq = step.seq
-        ticket.study = _study(lane, cursor.studies_entered)
-        entry.study_overlap = max(span / stride, 1.0)
+        ticket.study, entry.study_overlap = _study(lane, cursor.studies_entered), wanted
 
 
 @inline

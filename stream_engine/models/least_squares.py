@@ -1,7 +1,8 @@
 """Exact changes to a weighted ridge regression that is held as its weights and their covariance.
 
 The covariance is the inverse of the normal equations' matrix. A weight that is out of use is 0, and so
-are its row and column.
+are its row and column. The covariance may be larger than the weights; then only its corner counts. Sums are
+kept in the arrays' own type, so that 32-bit ones run at twice the speed.
 """
 
 from typing import NamedTuple
@@ -59,28 +60,28 @@ def insert(fit: Fit, index: int, products: Array, ridge: float, pull: float) -> 
 @inline
 def forget(fit: Fit, kept: float) -> None:
     """Scales the weight of everything so far, penalties included."""
+    growth = fit.gain.dtype.type(1 / kept)
     for i in range(len(fit.weights)):
         row = fit.covariance[i]
-        for j in range(len(row)):
-            row[j] /= kept
+        for j in range(len(fit.weights)):
+            row[j] *= growth
 
 
 @inline
 def _project(fit: Fit, inputs: Array) -> None:
-    """gain = covariance·inputs, four rows at a time so that each load of the inputs serves four."""
-    rows, gain = fit.covariance, fit.gain
-    whole = len(gain) // 4 * 4
-    for i in range(0, whole, 4):
-        first, second, third, fourth = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
-        a = b = c = d = 0.0
+    """gain = covariance·inputs, as a sum of rows. Eight at a time, each store of the gain serves eight."""
+    gain, whole = fit.gain, len(fit.gain) // 8 * 8
+    for j in range(len(gain)):
+        gain[j] = 0
+    for i in range(0, whole, 8):
+        rows, x = fit.covariance[i:], inputs[i:]
+        a, b, c, d, e, f, g, h = x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]
         for j in range(len(gain)):
-            a += first[j] * inputs[j]
-            b += second[j] * inputs[j]
-            c += third[j] * inputs[j]
-            d += fourth[j] * inputs[j]
-        gain[i], gain[i + 1], gain[i + 2], gain[i + 3] = a, b, c, d
+            first = a * rows[0, j] + b * rows[1, j] + c * rows[2, j] + d * rows[3, j]
+            gain[j] += first + e * rows[4, j] + f * rows[5, j] + g * rows[6, j] + h * rows[7, j]
     for i in range(whole, len(gain)):
-        gain[i] = dot(rows[i], inputs)
+        for j in range(len(gain)):
+            gain[j] += inputs[i] * fit.covariance[i, j]
 
 
 @inline
@@ -98,12 +99,12 @@ def _correct(fit: Fit, step: float, shrinkage: float) -> None:
     blow up any difference.
     """
     weights, covariance, gain = fit
-    root = np.sqrt(abs(shrinkage))
+    step, root = gain.dtype.type(step), gain.dtype.type(np.sqrt(abs(shrinkage)))
     for i in range(len(gain)):
         weights[i] += step * gain[i]
         gain[i] *= root
     for i in range(len(gain)):
         scale, row = gain[i] if shrinkage > 0 else -gain[i], covariance[i]
-        if scale:  # it is 0 for a free place, and for a feature that the feed lacks
+        if scale:  # it is 0 for a free place
             for j in range(len(gain)):
                 row[j] -= scale * gain[j]

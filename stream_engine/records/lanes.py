@@ -7,7 +7,9 @@ from stream_engine.config.engine import Config, Horizon
 
 MOST_PLACES = 512  # in a lane on the clock, whatever the rate of ticks
 MOST_STUDIES = 64
-LONG_HORIZON = 20
+FIRST_RUNG, LONGEST_UNTAUGHT = 3, 4  # steps, or time bars
+REACH = 16  # the most that a horizon may be of the one that it learns from
+NO_TEACHER = -1
 _PLACES_IN_TRANSIT = 4  # a time bar's outcome is handed out a step or two after it is due
 
 LANE = np.dtype(
@@ -23,9 +25,22 @@ LANE = np.dtype(
 )
 
 
-def near_horizon(horizon: Horizon) -> Horizon | None:
-    """A long horizon has few outcomes that do not overlap, so it gets a head start from a shorter one."""
-    return None if horizon.on_clock or horizon.length < LONG_HORIZON else Horizon(round(horizon.length**0.5))
+def rungs_for(horizons: list[Horizon], bar_ns: int) -> list[Horizon]:
+    """Most of what can be foreseen happens soon, where outcomes are many. So each long horizon gets a shorter
+    one to learn from, of about its square root, unless there is one within reach already.
+    """
+    rungs, unit = [], bar_ns if horizons[0].on_clock else 1
+    if not unit:  # how many steps such a horizon has is not known
+        return [Horizon(FIRST_RUNG)]
+    lengths = sorted(horizon.length for horizon in horizons)
+    while lengths:
+        length = lengths.pop()
+        if length > LONGEST_UNTAUGHT * unit and not (lengths and lengths[-1] * REACH >= length):
+            rung = round((length / unit) ** 0.5) * unit
+            if rung > max(lengths, default=0):
+                lengths.append(rung)
+                rungs.append(Horizon(rung, horizons[0].on_clock))
+    return rungs[::-1]
 
 
 class Lanes:
@@ -33,9 +48,14 @@ class Lanes:
 
     def __init__(self, config: Config) -> None:
         self.horizons = list(map(Horizon.of, config.horizons))
-        self.rungs = sorted(set(filter(None, map(near_horizon, self.horizons))))
+        self.rungs = rungs_for(self.horizons, config.bar_ns)
+        lanes = self.horizons + self.rungs
+        # Each lane's teacher is the next shorter one.
+        self.climb = sorted(range(len(lanes)), key=lambda lane: (lanes[lane].on_clock, lanes[lane].length))
+        teachers = dict(zip(self.climb, [NO_TEACHER, *self.climb], strict=False))
+        self.teachers = [teachers[lane] for lane in range(len(lanes))]
         self.table = table = np.zeros(len(self.horizons) + len(self.rungs), LANE)
-        for lane, horizon in zip(table, self.horizons + self.rungs, strict=True):
+        for lane, horizon in zip(table, lanes, strict=True):
             lane["length"], lane["on_clock"] = horizon
             lane["places"], lane["spacing"] = _room(horizon, config.bar_ns)
         table["studies"] = np.minimum(table["places"], MOST_STUDIES)

@@ -17,6 +17,8 @@ Limits = Mapping[str, tuple[Any, Any]]
 ByLane: TypeAlias = Annotated[Array, "lane"]
 ByPlace: TypeAlias = Annotated[Array, "place"]
 ByStudy: TypeAlias = Annotated[Array, "study"]
+# This one has an axis of the user's columns there, and keeps those that stay.
+ByColumn: TypeAlias = Annotated[Array, "column"]
 # This one starts afresh when the symbol's basket changes.
 OfBasket: TypeAlias = Annotated[Array, "basket"]
 
@@ -116,6 +118,9 @@ class Stage(Slots[State]):
         listed here must be a COUNT.
         """
         return {}
+
+    def carry_from(self, old: Any, slots: range, shared: dict[str, Array], rebasketed: list[bool]) -> None:
+        """After a change of settings, mends what the state's annotations could not carry over from `old`."""
 
     def is_sound(self, state: State) -> bool:
         """Whether stored numbers that are within their limits also agree with each other."""

@@ -10,6 +10,8 @@ from stream_engine.records.signals import SIGNAL
 
 NOBODY = -1  # in place of a slot
 LEVEL = 1e-12  # a smaller relative move is no move
+SEATS = 4  # the most members of its basket that give a symbol inputs of their own
+CONDITIONS = 3
 LESSONS_A_STEP = 8  # in each lane; after a lull the rest wait for the next steps
 
 COUNTS = np.dtype(
@@ -42,6 +44,19 @@ TAPE = np.dtype(
     align=True,
 )
 
+# What the other members of its basket see of a symbol after one tick.
+PULSE = np.dtype(
+    [
+        ("ts", "i8"),
+        ("path", "f8"),  # the sum of all its returns, in basis points
+        *[(name, "f4") for name in ("signs", "order_flow", "fast_trades", "medium_trades")],  # fading sums
+        ("imbalance", "f4"),
+        ("close_in_range", "f4"),
+        ("known", "?"),
+    ],
+    align=True,
+)
+
 STEP = np.dtype(
     [
         # From the bars.
@@ -67,6 +82,10 @@ STEP = np.dtype(
         ("spacing", "f8"),  # the usual time between steps, in nanoseconds; 0 until known
         ("gap", "f8"),  # time since the last step, as a multiple of that
         ("unbroken", "i8"),  # steps since the last break
+        # From the flows: how recent volatility, slower volatility and the spread compare with the usual.
+        ("conditions", "f4", CONDITIONS),
+        # From the leaders: the seated members' places in the symbol's basket.
+        ("seats", "i1", SEATS),
         # From the queue: the lessons to learn before this step is forecast.
         ("first_lesson", "i8"),
         ("end_lesson", "i8"),
@@ -114,6 +133,7 @@ class Piece(NamedTuple):
     depth: Array
     own_features: Array
     tape: Array  # TAPE, for each tick
+    pulses: Array  # PULSE, for each tick; filled only if there are baskets
     steps: Array  # STEP
     returns: Array  # steps × basket width, in volatilities: own `move` first, then the other members'
     inputs: Array  # steps × inputs, each within about ±1
@@ -146,6 +166,7 @@ def blank_piece(ticks: int, sizes: Sizes) -> Piece:
         np.zeros((ticks, LEVELS - 1, 4)),
         np.zeros((ticks, sizes.own_features)),
         np.zeros(ticks, TAPE),
+        np.zeros(ticks, PULSE),
         np.zeros(steps, STEP),
         np.zeros((steps, sizes.basket), np.float32),
         np.zeros((steps, sizes.inputs), np.float32),

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from stream_connectors.files.frames import frame_batches
-from stream_engine import Engine
+from stream_engine import Config, Engine
 from stream_engine.decision import evidence, magnitude, mixer
 from stream_engine.engine.chain import PIECE
-from stream_engine.market.features import FEATURE_NAMES
+from stream_engine.market.inputs import inputs_of
 from stream_engine.records.signals import NO_SKILL, OPINIONS, WARMING_UP
 from tests.series import autocorrelated, market, walk
 
@@ -114,7 +114,7 @@ def plain_features(rows, returns):
     for name, span in (("fast", 0.3), ("slow", 3)):
         lagging = running(before(np.cumsum(move)), gap / (gap + span))
         twin[f"clock_trend_{name}"] = squash(np.cumsum(move) - lagging, volatility * (1 + span) ** 0.5)
-    for span in (8, 32):
+    for span in (2, 8, 32, 128):
         high, low, places = 0, 0, []
         for price, margin in zip(np.cumsum(move), 0.05 * usual, strict=True):
             high, low = (edge + (price - edge) * 0.5 / span for edge in (max(high, price), min(low, price)))
@@ -125,7 +125,9 @@ def plain_features(rows, returns):
 
 def test_features(rows):
     twin = plain_features(rows, rows["move"] / np.maximum(rows["volatility"], 1e-300))
-    for column, name in enumerate(FEATURE_NAMES):
+    names = [each.name for each in inputs_of(Config())]
+    for name in twin:
+        column = names.index(name)
         np.testing.assert_allclose(rows["inputs"][200:, column], twin[name][200:], atol=1e-4, err_msg=name)
     assert (rows["past_inputs"][HORIZON:] == rows["inputs"][:-HORIZON]).all()
 
@@ -133,8 +135,9 @@ def test_features(rows):
 def test_mixer(rows):
     opinions = np.nan_to_num(np.column_stack([rows[name] for name in OPINIONS]), nan=0.5)
     log_odds, worth = np.log(opinions / (1 - opinions)), HORIZON**-0.85
-    prior, first_trust = np.array([0.04, 0.2, 0.04]), np.array(mixer.FIRST_TRUST)
-    weights, covariance, trust = np.array([0.0, 1.0, 0.0]), np.diag(prior), first_trust
+    log_odds = np.c_[log_odds, rows["conditions"] * log_odds[:, [1]]]
+    prior, first_trust = np.array([0.04, 0.05, 0.04, 0.15, 0.15, 0.15]), np.array(mixer.FIRST_TRUST)
+    weights, covariance, trust = np.eye(6)[1], np.diag(prior), first_trust
     experts, p_up = [], []
     for t, outcome in enumerate(rows["outcome"]):
         if outcome:

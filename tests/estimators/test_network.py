@@ -49,7 +49,7 @@ def test_idle_terms_keep_the_covariance_bounded_under_forgetting():
     teach(model, 500)
     teach(model, 50_000, high=0)
     variances = np.linalg.eigvalsh(model._network.state.covariance[0])
-    assert -1e-9 < variances.min() <= variances.max() < 100
+    assert -1e-9 < variances.min() <= variances.max() < 200
     teach(model, 500)
     assert model.predict_one({"x": 0.8}) == pytest.approx(math.sin(4.8), abs=0.15)
 

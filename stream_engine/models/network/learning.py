@@ -1,6 +1,7 @@
 """The network's output, and how one sample changes its structure and weights.
 
 Its terms are the nodes' activations and then, unless it is the literal form, the inputs themselves.
+There may be room for more inputs than are given.
 """
 
 from typing import NamedTuple
@@ -13,12 +14,19 @@ from stream_engine.config.network import NetworkConfig
 from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, observe, remove
 from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for, square_distances
 
-RECENT = 128  # samples from which a new node is fitted and an old one judged; also a node's youth
-RIDGE_EVERY = 4  # samples between visits to one weight's penalty
+RECENT = 128  # samples from which a new node is fitted and an old one judged
+YOUTH = 128  # samples for which a node is safe from deletion
+RIDGE_EVERY = 8  # samples between visits to one weight's penalty
+EARLY = 1000  # samples, at each of which one is visited
+ROUNDING = 100.0  # in the last place of a variance: what a round of visits can add up to
 LEAST_CURVATURE = 0.02
-OWN_PRIOR, POOL_PRIOR = 0.3, 1.0  # in samples of a weight: how firmly each leans on the level above it
+DOUBT = 1.0  # variances: what a squared weight has beyond this is its own, whatever its pool says
+WIDEST_PRIOR = 4.0  # of log odds; with a wider one, Newton steps can overshoot and run away
+OWN_PRIOR, POOL_PRIOR = 3.0, 0.5  # in samples of a weight: how firmly each leans on the level above it
 
-COUNTS = np.dtype([("samples", "i8"), ("founded", "i8"), ("deleted", "i8")])
+NODES, LINEAR = range(2)  # pools
+
+COUNTS = np.dtype([("samples", "i8"), ("founded", "i8"), ("deleted", "i8"), ("visits", "i8")])
 
 
 class NetworkState(NamedTuple):
@@ -28,8 +36,10 @@ class NetworkState(NamedTuple):
     births: Array
     weights: Array
     covariance: Array
-    ridges: Array  # each weight's penalty; 0 where there is no node
-    recent_terms: Array  # rings of RECENT samples
+    ridges: Array  # each weight's penalty; 0 for a weight that is out of use
+    priors: Array  # the variance that each weight starts from
+    pools: Array  # the weights of one pool adapt their priors together
+    recent_terms: Array  # rings of the recent samples
     recent_points: Array
     recent_weights: Array
     recent_targets: Array
@@ -41,44 +51,48 @@ class NetworkSettings(NamedTuple):
     total: int
     deletion_share: float
     forgetting: float
-    ridge: float
     logistic: bool  # then the penalties adapt, too: a class's noise is known, and a number's is not
     terms: Array  # scratch, as are the rest
     gain: Array
     distances: Array
 
 
-def blank_network(config: NetworkConfig, dimensions: int, inputs: int) -> NetworkState:
+def blank_network(
+    config: NetworkConfig, dimensions: int, inputs: int, kind: type = np.float64, recent: int = RECENT
+) -> NetworkState:
     """The nodes see the first `dimensions` of the inputs."""
     nodes = config.max_nodes
     linear = np.r_[np.zeros(nodes), np.ones(0 if config.literal else inputs)]
     return NetworkState(
         np.zeros((), COUNTS),
-        np.zeros((dimensions, nodes)),
-        np.zeros(nodes),
+        np.zeros((dimensions, nodes), kind),
+        np.zeros(nodes, kind),
         np.zeros(nodes, np.int64),
-        np.zeros(len(linear)),
-        np.diag(linear / config.ridge),
+        np.zeros(len(linear), kind),
+        np.diag(linear / config.ridge).astype(kind),
         linear * config.ridge,
-        np.zeros((RECENT, len(linear)), np.float32),
-        np.zeros((RECENT, dimensions), np.float32),
-        np.zeros(RECENT),
-        np.zeros(RECENT),
+        np.full(len(linear), 1 / config.ridge),
+        np.where(linear, LINEAR, NODES).astype(np.int16),
+        np.zeros((recent, len(linear)), np.float32),
+        np.zeros((recent, dimensions), np.float32),
+        np.zeros(recent),
+        np.zeros(recent),
     )
 
 
-def network_settings(config: NetworkConfig, terms: int, logistic: bool) -> NetworkSettings:
+def network_settings(
+    config: NetworkConfig, terms: int, logistic: bool, kind: type = np.float64
+) -> NetworkSettings:
     return NetworkSettings(
         float(config.first_width),
         float(config.last_width or (0.19 if config.literal else 0.13)),
         config.total,
         float(config.deletion_share),
         float(config.forgetting),
-        float(config.ridge),
         logistic,
-        np.zeros(terms),
-        np.zeros(terms),
-        np.zeros(config.max_nodes),
+        np.zeros(terms, kind),
+        np.zeros(terms, kind),
+        np.zeros(config.max_nodes, kind),
     )
 
 
@@ -88,10 +102,14 @@ def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Ar
     terms, nodes = settings.terms, len(settings.distances)
     square_distances(state.centres[slot], inputs, settings.distances)
     activate(settings.distances, state.widths[slot], terms)
-    linear = terms[nodes:]
-    for i in range(len(linear)):
-        linear[i] = inputs[i]
-    return dot(state.weights[slot], terms)
+    copy_into(terms[nodes:], inputs[: len(terms) - nodes])
+    return dot(terms[: nodes + len(inputs)], state.weights[slot])
+
+
+@inline
+def fit_of(state: NetworkState, slot: int, settings: NetworkSettings, inputs: int) -> Fit:
+    size = len(settings.distances) + inputs
+    return Fit(state.weights[slot, :size], state.covariance[slot], settings.gain[:size])
 
 
 @inline
@@ -105,7 +123,7 @@ def learn(
     weight: float,
 ) -> None:
     counts = state.counts[slot]
-    fit = Fit(state.weights[slot], state.covariance[slot], settings.gain)
+    fit = fit_of(state, slot, settings, len(inputs))
     fitted = output(state, slot, settings, inputs)
     error = target - fitted
     if settings.logistic:  # least squares on the tangent at the present forecast: a Newton step
@@ -113,7 +131,7 @@ def learn(
         curvature = max(chance * (1 - chance), LEAST_CURVATURE)
         weight, error = weight * curvature, (target - chance) / curvature
     observe(fit, settings.terms, weight, weight * error)
-    _remember(state, slot, settings.terms, inputs, weight, fitted + error)
+    _remember(state, slot, settings.terms[: len(fit.gain)], inputs, weight, fitted + error)
     counts.samples += 1
 
     progress = min(counts.samples / settings.total, 1.0)
@@ -121,9 +139,9 @@ def learn(
     place = place_for(settings.distances, state.widths[slot], width)
     if place >= 0:
         _found(state, slot, settings, fit, place, inputs, width)
-    if counts.samples % RECENT == 0:
+    if counts.samples % YOUTH == 0:
         _delete_idle(state, slot, settings, fit)
-    if counts.samples % RIDGE_EVERY == 0:
+    if counts.samples % RIDGE_EVERY == 0 or counts.samples < EARLY:
         _renew_ridge(state, slot, settings, fit)
 
 
@@ -131,7 +149,7 @@ def learn(
 def _remember(
     state: NetworkState, slot: int, terms: Array, inputs: Array, weight: float, target: float
 ) -> None:
-    row = state.counts[slot].samples % RECENT
+    row = state.counts[slot].samples % state.recent_weights.shape[1]
     copy_into(state.recent_terms[slot, row], terms)
     copy_into(state.recent_points[slot, row], inputs[: state.recent_points.shape[2]])
     state.recent_weights[slot, row], state.recent_targets[slot, row] = weight, target
@@ -148,10 +166,10 @@ def _found(
     state.widths[slot, node], state.births[slot, node] = width, state.counts[slot].samples
     state.counts[slot].founded += 1
 
-    products, pull = settings.terms, 0.0
+    products, pull = settings.terms[: len(fit.gain)], 0.0
     for j in range(len(products)):
         products[j] = 0.0
-    for row in range(RECENT):
+    for row in range(state.recent_weights.shape[1]):
         terms, square = state.recent_terms[slot, row], 0.0
         for dimension in range(dimensions):
             square += (state.recent_points[slot, row, dimension] - point[dimension]) ** 2
@@ -160,7 +178,7 @@ def _found(
         pull += weighted * (state.recent_targets[slot, row] - dot(fit.weights, terms))
         for j in range(len(products)):
             products[j] += weighted * terms[j]
-    state.ridges[slot, node] = 1 / _pooled_variance(state.ridges[slot], settings, fit, node)
+    state.ridges[slot, node] = 1 / _pooled_variance(state, slot, settings, fit, node)
     insert(fit, node, products, state.ridges[slot, node], pull)
 
 
@@ -173,7 +191,7 @@ def _delete_idle(state: NetworkState, slot: int, settings: NetworkSettings, fit:
         sizes[node] = np.sqrt(fit.weights[node] ** 2 + doubt)
     mean_shares(state.recent_terms[slot], sizes, shares)
     for node in range(len(shares)):
-        grown = state.widths[slot, node] > 0 and counts.samples - state.births[slot, node] >= RECENT
+        grown = state.widths[slot, node] > 0 and counts.samples - state.births[slot, node] >= YOUTH
         if grown and shares[node] < settings.deletion_share:
             remove(fit, node)
             state.widths[slot, node] = state.ridges[slot, node] = 0.0
@@ -186,32 +204,50 @@ def _renew_ridge(state: NetworkState, slot: int, settings: NetworkSettings, fit:
 
     That bounds the covariance, however long a term lies idle.
     """
-    ridges = state.ridges[slot]
-    index = state.counts[slot].samples // RIDGE_EVERY % len(ridges)
+    counts, ridges = state.counts[slot], state.ridges[slot, : len(fit.gain)]
+    counts.visits = index = counts.visits + 1 if counts.visits + 1 < len(ridges) else 0
     if index == 0:
-        kept = max(settings.forgetting ** (RIDGE_EVERY * len(ridges)), 0.01)
+        kept = max(
+            settings.forgetting ** (len(ridges) * (1 if counts.samples < EARLY else RIDGE_EVERY)), 0.01
+        )
         forget(fit, kept)
+        # Without this margin, rounding could leave the covariance negative where the weights are well known.
+        margin = 1 + ROUNDING * np.finfo(fit.gain.dtype).eps
         for j in range(len(ridges)):
-            ridges[j] *= kept
-        for row in range(RECENT):
+            ridges[j] *= kept / margin
+            fit.covariance[j, j] *= margin
+        for row in range(state.recent_weights.shape[1]):
             state.recent_weights[slot, row] *= kept
     if ridges[index]:
-        variance = _pooled_variance(ridges, settings, fit, index)
+        variance = _pooled_variance(state, slot, settings, fit, index)
         if settings.logistic:  # MacKay's rule: a weight that the data bear out is set free, and others shrink
-            determined = max(1 - ridges[index] * fit.covariance[index, index], 0.0)
+            determined = _determined(ridges, fit, index)
             variance = (fit.weights[index] ** 2 + OWN_PRIOR * variance) / (determined + OWN_PRIOR)
-        add_ridge(fit, index, 1 / variance - ridges[index])
-        ridges[index] = 1 / variance
+            beyond_doubt = fit.weights[index] ** 2 - DOUBT * fit.covariance[index, index]
+            variance = min(max(variance, beyond_doubt), WIDEST_PRIOR)
+        # The fit cannot give back more of a penalty than it holds.
+        ridge = max(1 / variance, ridges[index] - 0.9 / fit.covariance[index, index])
+        add_ridge(fit, index, ridge - ridges[index])
+        ridges[index] = ridge
 
 
 @inline
-def _pooled_variance(ridges: Array, settings: NetworkSettings, fit: Fit, index: int) -> float:
-    """The prior variance of the weights of one kind: the nodes', or the linear terms'."""
+def _pooled_variance(
+    state: NetworkState, slot: int, settings: NetworkSettings, fit: Fit, index: int
+) -> float:
+    """The prior variance of the weights in this one's pool."""
+    ridges, pools, prior = state.ridges[slot], state.pools[slot], state.priors[slot, index]
     if not settings.logistic:
-        return 1 / settings.ridge
-    nodes = len(settings.distances)
-    squares, determined = POOL_PRIOR / settings.ridge, POOL_PRIOR
-    for j in range(nodes) if index < nodes else range(nodes, len(ridges)):
-        squares += fit.weights[j] ** 2
-        determined += max(1 - ridges[j] * fit.covariance[j, j], 0.0) if ridges[j] else 0.0
-    return squares / determined
+        return float(prior)
+    squares, determined = POOL_PRIOR * prior, POOL_PRIOR
+    for j in range(len(fit.weights)):
+        if pools[j] == pools[index] and ridges[j]:
+            squares += fit.weights[j] ** 2
+            determined += _determined(ridges, fit, j)
+    return float(squares / determined)
+
+
+@inline
+def _determined(ridges: Array, fit: Fit, index: int) -> float:
+    """How far the data and not the prior have set a weight, from 0 to 1."""
+    return float(max(1 - ridges[index] * fit.covariance[index, index], 0.0))

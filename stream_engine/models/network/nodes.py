@@ -10,28 +10,31 @@ FAR = 16.0  # squared widths from its centre beyond which a node is silent
 @inline
 def square_distances(centres: Array, point: Array, distances: Array) -> None:
     """Means over the dimensions, or with many of them every input would be far from every centre."""
-    scale = 1 / (4 * len(centres))
+    scale = distances.dtype.type(1 / (4 * len(centres)))
     for node in range(len(distances)):
         distances[node] = 0.0
     for dimension in range(len(centres)):
         coordinate, row = point[dimension], centres[dimension]
         for node in range(len(distances)):
-            distances[node] += scale * (coordinate - row[node]) ** 2
+            distances[node] += scale * (coordinate - row[node]) * (coordinate - row[node])
 
 
 @inline
 def activate(distances: Array, widths: Array, activations: Array) -> None:
     """A width of 0 marks a free place, which stays silent."""
     for node in range(len(distances)):
-        activations[node] = gaussian(distances[node] / widths[node] ** 2)
+        activations[node] = gaussian(distances[node] / (widths[node] * widths[node]))
 
 
 @inline
 def gaussian(square: float) -> float:
-    """exp(-square) to within 1e-7. The library's exp would keep the loop over nodes from vectorising."""
-    x = square / 32
-    value = 1 - x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4)))
-    return float(value**32) if square < FAR else 0.0
+    """exp(-square) to within 1e-5. The library's exp would keep the loop over nodes from vectorising."""
+    same = type(square)
+    x, one = min(square, same(FAR)) / same(32), same(1)
+    value = one - x * (one - x / same(2) * (one - x / same(3) * (one - x / same(4))))
+    for _ in range(5):
+        value *= value
+    return value if square < same(FAR) else same(0)
 
 
 @inline
