@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from stream_engine.service.mqtt.live import Service
     from stream_engine.service.settings import ServiceConfig
 
+_LAST_TICKS_SECONDS = 1.0  # the longest that a stopping engine waits for the bridge
+
 
 def bridge_for(
     symbols: Sequence[str],
@@ -58,8 +60,8 @@ class Bridged:
 
     def stop(self) -> None:
         self._stopping.set()
-        if not self._service.ready.is_set():
-            self._service.stop()
+        grace = _LAST_TICKS_SECONDS if self._service.ready.is_set() else 0
+        asyncio.get_running_loop().call_later(grace, self._service.stop)
 
     async def run(self) -> None:
         serving = asyncio.create_task(self._service.run())

@@ -17,3 +17,23 @@ def finished_candles(message: Any) -> list[int]:
         case {"topic": str(topic), "data": list(rows)} if topic.startswith("kline."):  # Bybit
             return [int(row["start"]) for row in rows if row.get("confirm")]
     return []
+
+
+def streamed_buy_size(message: Any, candle: list[Any]) -> float | None:
+    """The part of the candle's volume that takers bought, if its message says so in the same unit."""
+    match message:
+        case {"k": {"v": volume, "V": bought}} | {"data": {"k": {"v": volume, "V": bought}}}:  # Binance
+            return float(bought) if float(volume) == candle[5] else None
+    return None
+
+
+def keep_buy_size(exchange: Any) -> None:
+    """Makes the candles that are fetched from Binance end with the volume that takers bought."""
+    parse = exchange.parse_ohlcv
+
+    def parse_with_buy_size(row: Any, market: Any = None) -> list[Any]:
+        candle = parse(row, market)
+        return [*candle, exchange.safe_number(row, 9) if exchange.safe_number(row, 5) == candle[5] else None]
+
+    if is_binance(exchange.id):
+        exchange.parse_ohlcv = parse_with_buy_size

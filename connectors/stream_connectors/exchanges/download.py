@@ -13,6 +13,7 @@ import ccxt.async_support
 
 from stream_connectors.errors import InputError
 from stream_connectors.exchanges import venues
+from stream_connectors.exchanges.dialects import keep_buy_size
 from stream_connectors.exchanges.history import ATTEMPTS, History, present_ms
 from stream_connectors.exchanges.spool import Spool
 from stream_connectors.files.writing import write_ticks
@@ -40,6 +41,7 @@ class Download:
         if not self._exchange.has.get("fetchOHLCV" if candles else "fetchTrades"):
             raise InputError(f"ccxt cannot fetch past {self._what} from {name}")
         self._length_ms = venues.candle_ms(self._exchange, candles) if candles else 0
+        keep_buy_size(self._exchange)
 
     def write(self, out: Path, progress: Progress) -> None:
         """`out` appears only when it is whole."""

@@ -2,18 +2,20 @@
 
 import logging
 import math
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 from stream_connectors.exchanges.clock import VenueClock
-from stream_connectors.exchanges.dialects import finished_candles
+from stream_connectors.exchanges.dialects import finished_candles, streamed_buy_size
 
 log = logging.getLogger(__name__)
 
 Tick = dict[str, Any]
 
 _IDS_REMEMBERED = 50_000
+_EARLY_SECONDS = 2
 
 
 class Market:
@@ -146,7 +148,7 @@ class Candles:
             if self._forming and candle[0] > self._forming[0]:
                 self._send(self._forming)
             if candle[0] > self._sent_ms and not (self._forming and candle[0] < self._forming[0]):
-                self._forming = list(candle)
+                self._forming = [*candle[:6], streamed_buy_size(message, candle)]
         if self._forming and self._forming[0] in finished_candles(message):
             self._send(self._forming)
         return True
@@ -155,14 +157,22 @@ class Candles:
         self._forming, self._interrupted = None, True  # its last changes may be missed
 
     def _send(self, candle: list[Any]) -> None:
-        opened, open, high, low, close, volume = candle[:6]
+        opened, open, high, low, close, volume, bought = candle
         if self._interrupted and self._sent_ms and opened > self._sent_ms + self._length_ms:
             self._market.report_gap(self.what)
         self._forming, self._sent_ms, self._interrupted = None, opened, False
         if close:
             closed = (opened + self._length_ms) * 1000
             fields = {"open": open, "high": high, "low": low, "price": close, "size": volume}
+            if bought is not None:
+                fields["buy_size"] = bought
             self._market.send(closed, {"close_ts": closed, **fields})
+            if (early := closed / 1e6 - time.time()) > _EARLY_SECONDS:
+                log.warning(
+                    "%s: a candle closed %.0f s early by this machine's clock, so an engine here takes it "
+                    "for unfinished; set the clock",
+                    *(self._market.name, early),
+                )
 
 
 def whole_id(id: str | None) -> int | str | None:

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     open: float | None = None
     high: float | None = None
     low: float | None = None
+    buy_size: float | None = None
 
 
 class Page(NamedTuple):
@@ -92,10 +93,10 @@ class History:
             return await self._trades(since_ms, limit)
         request = partial(exchange.fetch_ohlcv, self._symbol, self._candles, since_ms - length, limit)
         candles = await venues.patiently(exchange, request, ATTEMPTS)
-        by_close = {candle[0] + length: candle[1:6] for candle in candles}
+        by_close = {candle[0] + length: candle[1:7] for candle in candles}
         return [
-            Row(ms, close, volume, open=open, high=high, low=low)
-            for ms, (open, high, low, close, volume) in sorted(by_close.items())
+            Row(ms, close, volume, 0, NO_ID, open, high, low, *(bought if is_binance(exchange.id) else ()))
+            for ms, (open, high, low, close, volume, *bought) in sorted(by_close.items())
         ]
 
     async def _by_id(self, last_id: int) -> list[Row]:

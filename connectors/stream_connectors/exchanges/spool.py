@@ -15,7 +15,7 @@ _SCHEMA = """
         number INTEGER PRIMARY KEY, symbol TEXT, candles TEXT, start_ms INTEGER, reached_ms INTEGER);
     CREATE TABLE IF NOT EXISTS rows (
         series INTEGER, ms INTEGER, price REAL, size REAL, side INTEGER, id INTEGER,
-        open REAL, high REAL, low REAL);
+        open REAL, high REAL, low REAL, buy_size REAL);
     CREATE INDEX IF NOT EXISTS by_time ON rows (ms, series);
 """
 _COLUMNS = ", ".join(Row._fields)
@@ -80,7 +80,7 @@ class Spool:
             for field in ("price", "size", "side", "id"):
                 rows[field] = stored[field]
             if self._candles:
-                candles = np.full(len(stored), np.array((*[np.nan] * 4, 1), CANDLE))
-                for field in ("open", "high", "low"):
+                candles = np.ones(len(stored), CANDLE)  # which says that each is dated at its close
+                for field in ("open", "high", "low", "buy_size"):
                     candles[field] = stored[field]
             yield TickBatch(symbols, rows, candles)

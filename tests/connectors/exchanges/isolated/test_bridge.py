@@ -114,6 +114,7 @@ def test_a_candle_is_sent_once_it_is_final_and_dated_at_its_close(kind, url):
         time.sleep(0.05)
     closed = (opened + 60_000) * 1000
     candle = {"open": 100, "high": 102, "low": 99, "price": 101.5, "size": 7}
+    candle |= {"buy_size": 3} if kind is Binance else {}
     assert ticks == [{"symbol": f"{venue.name}:BTC/USDT", "ts": closed, "close_ts": closed, **candle}]
 
 

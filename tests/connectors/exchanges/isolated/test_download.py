@@ -86,13 +86,15 @@ def test_candles_are_dated_at_their_close_and_the_unfinished_one_is_left_out(ven
     venue.clock_ahead_ms = -(now_ms() % 60_000) - 50_000  # by our clock, its last candle looks finished
     forming = venue.now() // 60_000 * 60_000
     venue.past_candles["BTC"] = [
-        (forming - i * 60_000, 100, 103, 99, 100 + i % 3, 7) for i in range(2400, -1, -1)
+        (forming - i * 60_000, 100 + (i + 1) % 3, 103 + i % 2, 99 - i % 5, 100 + i % 3, 7)
+        for i in range(2400, -1, -1)
     ]
     venue.faults = {2: list}
     ticks = fetch("BTC/USDT", since="2d", out="candles.csv", candles="1m")
     finished = venue.past_candles["BTC"][:-1]
     assert (ticks.ts.astype("int64") // 10**6).tolist() == [candle[0] + 60_000 for candle in finished]
-    assert ticks.price.tolist() == [candle[4] for candle in finished]
+    numbers = ticks[["open", "high", "low", "price", "size", "buy_size"]].to_numpy().tolist()
+    assert numbers == [[*candle[1:], 3] for candle in finished]
     assert "binance:BTC/USDT: the exchange gave less history than was asked for" in caplog.text
 
 

@@ -57,7 +57,7 @@ class Binance(Venue):
 
     def candle_message(self, base, candle, final):
         opened, *numbers = candle
-        kline = {"t": opened, "T": opened + _MINUTE - 1, "s": f"{base}USDT", "i": "1m", "x": final}
+        kline = {"t": opened, "T": opened + _MINUTE - 1, "s": f"{base}USDT", "i": "1m", "x": final, "V": "3"}
         kline |= dict(zip("ohlcv", map(str, numbers), strict=True))
         return {"e": "kline", "E": self.now(), "s": f"{base}USDT", "k": kline}
 
@@ -75,7 +75,7 @@ class Binance(Venue):
     def _candles_page(self, query):
         candles = [one for one in self.past_candles[query["symbol"][:3]] if one[0] >= int(query["startTime"])]
         return [
-            [opened, *map(str, numbers), opened + _MINUTE - 1, "0", 1, "0", "0", "0"]
+            [opened, *map(str, numbers), opened + _MINUTE - 1, "0", 1, "3", "0", "0"]
             for opened, *numbers in candles[: int(query["limit"])]
         ]
 
