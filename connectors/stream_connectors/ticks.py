@@ -165,8 +165,12 @@ def trade_id(given: object) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
+def _plain_text(given: object) -> str:
+    return unicodedata.normalize("NFKC", str(given)[:40]).strip().lower().removesuffix(".")
+
+
 def taker_side(given: object) -> int:
-    side = None if isinstance(given, bool) else _SIDES.get(str(given).strip().lower())
+    side = None if isinstance(given, bool) else _SIDES.get(_plain_text(given))
     if side is None:
         raise InputError(f"side {quoted(given)} is neither buy nor sell")
     return side
@@ -289,6 +293,17 @@ def _price_and_size(level: Any) -> tuple[Any, Any]:
     return level["px" if "px" in level else "price"], next((level[it] for it in names if it in level), None)
 
 
+def fill_candle(*prices: Any) -> tuple[Any, Any, Any]:
+    """The open, high and low of a candle that lacks some of them, given with its close. It takes arrays too."""
+    opened, high, low, close = prices
+    opened = np.where(opened > 0, opened, close)
+    high, low = (
+        np.where(high > 0, high, np.fmax(opened, close)),
+        np.where(low > 0, low, np.fmin(opened, close)),
+    )
+    return opened, high, low
+
+
 def pack_fields(
     index: int, ts: int, fields: Mapping[str, Any], features: Sequence[str], kind: int, at_close: bool
 ) -> tuple[bytes, bytes | None, list[float] | None, list[float] | None]:
@@ -296,10 +311,10 @@ def pack_fields(
     get, candle, depth, values = fields.get, None, None, None
     price, top = get("price"), [get("bid"), get("bid_size"), get("ask"), get("ask_size")]
     if not _BEYOND_PLAIN.isdisjoint(fields):
-        if get("open") is not None:
-            numbers = [read_number(field, get(field)) for field in CANDLE_NUMBERS]
-            if read_number("price", price) + sum(numbers[:3]) > 0:
-                candle = _pack_candle(*numbers, at_close)
+        if "open" in fields and "high" in fields and "low" in fields:
+            *ends, bought = [read_number(field, get(field)) for field in CANDLE_NUMBERS]
+            if (close := read_number("price", price)) is not nan and ends.count(nan) < 3:
+                candle = _pack_candle(*(fill_candle(*ends, close) if nan in ends else ends), bought, at_close)
         depth = _depth(fields, top)
     if features:
         values = [read_number(name, get(name), True) for name in features]

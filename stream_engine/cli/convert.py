@@ -46,7 +46,7 @@ def convert(
         features=features or (),
         candle_time=candle_time,
     )
-    reader.in_order(lambda: write_ticks(_narrated(reader), out, reader.features))
+    reader.in_order(lambda: write_ticks(_narrated(reader), out, reader.features), out)
     counts = {"other rows and messages ignored": reader.ignored, "repeats dropped": reader.repeats}
     others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     print(f"{reader.given:,} ticks, {reader.skipped:,} bad rows skipped{others}", file=sys.stderr)

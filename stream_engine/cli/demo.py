@@ -67,7 +67,17 @@ def demo(
     console = Console()
     if file:
         fields = load_table(engine.config, "fields") or None
-        reader = TickReader([file], symbol=symbol, tz=tz, columns=columns, fields=fields, interleave=True)
+        own = engine.settings()
+        reader = TickReader(
+            [file],
+            symbol=symbol,
+            tz=tz,
+            columns=columns,
+            fields=fields,
+            features=own.features,
+            candle_time=own.candle_time,
+            interleave=True,
+        )
         ticks, opening = iter(reader), f"Feeding {printable(file.name)}."
     else:
         ticks, opening = market.generated_ticks(), _GENERATED
@@ -79,7 +89,9 @@ def demo(
     # Arrays spare the embedded broker, but would change the order of a basket's ticks.
     per_message = 1 if settings.baskets else 100
     usual = Pace(rate=FILE_TICKS_A_SECOND) if file else Pace(speed=1)
-    feeder = Feeder(pace(speed, rate) or usual, per_message=per_message, restamp=not file)
+    feeder = Feeder(
+        pace(speed, rate) or usual, per_message=per_message, restamp=not file, features=settings.features
+    )
     batches = itertools.chain([next(ticks)], ticks)  # a bad file is told before the wait for the kernels
 
     def introduce(service: "ServiceConfig") -> None:

@@ -59,7 +59,9 @@ def replay(
         candle_time=settings.candle_time,
     )
     names = ["standard input" if str(file) == "-" else file.name for file in files]
-    cards = replay_files(reader, names, settings, out=out, report=report, state=state)
+    cards = reader.in_order(
+        lambda: replay_files(reader, names, settings, out=out, report=report, state=state), out
+    )
 
     if as_json:
         import json

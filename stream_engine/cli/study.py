@@ -32,6 +32,8 @@ def study(
     symbol: options.Symbol = None,
     tz: options.Zone = "UTC",
     columns: options.Columns = None,
+    features: options.Features = None,
+    candle_time: options.CandleTime = None,
 ) -> None:
     """Test whether the shapes in one window tell the direction of the next.
 
@@ -62,8 +64,10 @@ def study(
 
     with ExitStack() as outputs:  # opened first, so that a bad name wastes no search
         table, page = (outputs.enter_context(replacing(path)) if path else None for path in (out, plot))
-        reader = TickReader([file], symbol=symbol, tz=tz, columns=columns)
-        prices = tracked_prices(reader, bar or "tick", only)
+        reader = TickReader(
+            [file], symbol=symbol, tz=tz, columns=columns, features=features or (), candle_time=candle_time
+        )
+        prices = reader.in_order(lambda: tracked_prices(reader, bar or "tick", only))
         if reader.skipped:
             log.warning("%s bad rows skipped; windows count the other rows.", f"{reader.skipped:,}")
         with search_progress("validation fitness") as show:

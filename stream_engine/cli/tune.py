@@ -76,7 +76,7 @@ def tune(
     pool = ThreadPoolExecutor(workers or os.cpu_count()) if ray is None else ray_executor(ray)
     with replacing(out) as file, pool as executor, search_progress("skill") as progress:
         result = tuning.tune(
-            reader,
+            reader.in_order(lambda: list(reader)),
             start,
             executor,
             holdout=holdout,

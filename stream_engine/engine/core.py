@@ -152,12 +152,19 @@ class Engine:
         import pyarrow as pa
 
         from stream_connectors.files.frames import frame_batches
+        from stream_connectors.files.tally import Tally
 
-        config = self.config
+        config, tally = self.config, Tally("the table", "row")
         features, candle_time, interleave = config.features, config.candle_time, bool(config.basket)
         batches = list(
             frame_batches(
-                ticks, symbol, tz, features=features, candle_time=candle_time, interleave=interleave
+                ticks,
+                symbol,
+                tz,
+                features=features,
+                candle_time=candle_time,
+                interleave=interleave,
+                tally=tally,
             )
         )
         symbols = symbols_in(batches)
@@ -169,6 +176,8 @@ class Engine:
             empty = SignalBatch([], self.horizons, np.zeros(0, SIGNAL))
             tables = [self.process(batch).table() for batch in batches] or [empty.table()]
             watch.check()
+            for name, count in (+tally.repeats).items():  # dropped while the table was put in order
+                self.order.state.tally["repeats"][self._roster.slots[name]] += count
             signals: pd.DataFrame = pa.concat_tables(tables).to_pandas()
         return signals
 

@@ -94,7 +94,7 @@ def _run(
     cautions = {
         "bad rows skipped": reader.skipped,
         "messages that are not ticks": reader.ignored,
-        "ticks dropped as repeats": watch.count("repeats"),
+        "ticks dropped as repeats": reader.repeats + watch.count("repeats"),
         "ticks that came late": watch.count("out_of_order"),
     }
     counts = "".join(f"; {what}: {count:,}" for what, count in cautions.items() if count)

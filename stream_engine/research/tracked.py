@@ -24,12 +24,12 @@ def tracked_prices(batches: Iterable[TickBatch], bar: str = "tick", only: str | 
     worker = Worker(stages, Sizes())
     seen: dict[str, None] = {}
     prices = [np.empty(0)]
-    for symbols, ticks, *_ in batches:
+    for symbols, ticks, candles, *_ in batches:
         seen |= dict.fromkeys(symbols[index] for index in np.unique(ticks["symbol"]))
         if only is None and len(seen) > 1:
             raise InputError(f"the ticks are of several symbols ({_some(seen)}); choose one with --only")
         wanted = np.flatnonzero(np.array([only in (None, symbol) for symbol in symbols])[ticks["symbol"]])
-        batch = TickBatch(symbols, np.ascontiguousarray(ticks))
+        batch = TickBatch(symbols, np.ascontiguousarray(ticks), candles)
         for start in range(0, len(wanted), PIECE):
             worker.load(batch, np.zeros(len(symbols), np.int64), wanted[start : start + PIECE])
             worker.run()

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+from stream_connectors.files.reader import TickReader
+from stream_connectors.files.writing import write_ticks
 from tests.support import COMMAND, run_command
 
 VENDOR = """Datum;Ticker;Kurs;Note
@@ -60,3 +62,8 @@ def test_reading_ordinary_files_does_not_load_pandas(save, tmp_path):
         write_ticks(TickReader(out))
         assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program, *paths], check=True, capture_output=True)
+
+
+def test_a_symbols_escapes_never_reach_standard_output(save, capsysbinary):
+    write_ticks(TickReader(save("ts,symbol,price\n1,A\x1b[2J\x9b,5\n")))
+    assert capsysbinary.readouterr().out.splitlines()[1].split(b",")[1] == rb"A\x1b[2J\x9b"

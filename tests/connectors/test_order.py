@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_connectors import read_ticks
+from stream_connectors.errors import InputError
 from stream_connectors.files import merging
 from stream_connectors.files.frames import frame_batches
 from stream_connectors.files.reader import TickReader
@@ -93,3 +94,28 @@ def test_memory_does_not_grow_with_the_file(save, monkeypatch, step):
         assert tracemalloc.get_traced_memory()[1] < size / 3
     finally:
         tracemalloc.stop()
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 60), st.integers(25, 60)), min_size=1, max_size=4),
+    st.integers(1, 12).map(lambda size: 32 * size),
+)
+def test_overlapping_stretches_come_out_once_each_with_their_equal_rows(monkeypatch, stretches, size):
+    monkeypatch.setattr(merging, "BATCH_ROWS", size)
+    spans = [range(100, 130), *(range(start, start + length) for start, length in stretches)]
+    table = pd.DataFrame({"ts": [ts for span in spans for ts in span for _ in range(2)], "price": 5})
+    assert [ts // 10**9 for _, ts, _ in listed(frame_batches(table))] == sorted([*set().union(*spans)] * 2)
+
+
+def test_disorder_far_down_stops_a_stream_and_starts_a_job_again(save, small_blocks):
+    reader = TickReader(save("ts,price\n" + "".join(f"{ts},5\n" for ts in [*range(50, 3000), *range(50)])))
+    with pytest.raises(InputError, match="out of order"):
+        list(reader)
+    assert [ts // 10**9 for _, ts, _ in reader.in_order(lambda: listed(reader))] == list(range(3000))
+
+
+def test_trades_and_quotes_of_one_symbol_may_be_in_two_files(save):
+    paths = [
+        save(f"ts,{it}\n" + "".join(f"{ts},5\n" for ts in range(9)), f"{it}.csv") for it in ("price", "bid")
+    ]
+    assert len(read_ticks(paths, symbol="A")) == 18

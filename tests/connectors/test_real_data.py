@@ -1,15 +1,23 @@
 import csv
+import gzip
 import json
+import runpy
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
+from typer.testing import CliRunner
 
 from stream_connectors import read_ticks
 from stream_connectors.errors import InputError
 from stream_connectors.files.frames import frame_batches
+from stream_connectors.files.reader import TickReader
 from stream_connectors.messages.payloads import PayloadDecoder
+from stream_engine import Engine
+from stream_engine.cli import app
 
 
 def listed_files(data):
@@ -80,3 +88,34 @@ def test_binance_buyers_lift_the_price(data):
     trades = read_ticks(data / "feeds" / "binance_spot.jsonl").dropna(subset="price")
     moves = trades.price.diff()
     assert (trades.side[moves > 0] == "buy").mean() > 0.8 > 0.2 > (trades.side[moves < 0] == "buy").mean()
+
+
+def test_every_misread_is_read_right_or_refused_for_its_cause(data, monkeypatch):
+    def run(arguments, **_):
+        done = CliRunner().invoke(app, arguments)
+        refused = isinstance(done.exception, InputError)
+        return SimpleNamespace(
+            returncode=2 if refused else done.exit_code, stdout=done.stdout, stderr=str(done.exception)
+        )
+
+    monkeypatch.setattr("subprocess.run", run)
+    assert runpy.run_path(data / "misreads" / "check.py")["main"](data / "misreads", []) == 0
+
+
+def test_ids_that_start_again_each_day_all_count(data):
+    engine = Engine()
+    engine.replay(read_ticks(sorted((data / "misreads" / "restarting_ids").iterdir()), symbol="K"))
+    assert engine.scorecard()["K"]["steps"] == 24
+
+
+def test_no_row_of_the_series_or_the_markets_is_dropped(data):
+    paths = [*data.glob("series/*.csv.gz"), *data.glob("markets/*.parquet")]
+    assert len(paths) == 19
+    for path in paths:
+        reader = TickReader(path, interleave=True)
+        rows = (
+            pq.read_metadata(path).num_rows
+            if path.suffix == ".parquet"
+            else gzip.decompress(path.read_bytes()).count(b"\n") - 1
+        )
+        assert sum(len(batch.rows) for batch in reader) == rows, path.name

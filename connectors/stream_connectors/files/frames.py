@@ -112,7 +112,7 @@ def frame_batches(
     )
     starts = range(0, len(frame), BATCH_ROWS)
     try:
-        layout = decide_layout(table, None, zone, features)
+        layout = decide_layout(table, None, zone, features, candle_time)
     except pa.ArrowException as error:
         raise InputError(f"the table cannot be read: {error}") from None
     for place in set(range(len(features))) - layout.features_found:

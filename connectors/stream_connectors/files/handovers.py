@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.merging import by_key, untagged
-from stream_connectors.ticks import MAX_SYMBOL_LENGTH, PRICES, TickBatch
+from stream_connectors.files.merging import by_key, strands, untagged
+from stream_connectors.ticks import MAX_SYMBOL_LENGTH, TickBatch
 from stream_connectors.times.values import DAY, MINUTE
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,9 @@ class Handovers:
                 rows["symbol"][own] = symbols.setdefault(name, len(symbols))
             self._last[name] = max((int(times[-1]), file), self._last.get(name, (0, 0)))
         batch = batch._replace(symbols=list(symbols))
-        kinds = np.select([candles, *(rows[field] > 0 for field in PRICES)], [1, 2, 3, 4])
-        for key, own in by_key(5 * rows["symbol"] + kinds):
-            files = rows["kind"][own]
-            for file in files[np.flatnonzero(np.diff(files, prepend=-1))].tolist() if key % 5 else ():
-                self._take_turn(batch.symbols[key // 5], key % 5, file)
+        for symbol, kind, files in strands(batch):
+            for file in files.tolist():
+                self._take_turn(symbol, kind, file)
         return untagged(batch)
 
     def _name(self, symbol: str, file: int, start: int, form: str) -> str:

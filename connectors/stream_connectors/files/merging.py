@@ -8,10 +8,11 @@ import numpy as np
 
 from stream_connectors.files.arrays import Array
 from stream_connectors.files.tally import Tally
-from stream_connectors.ticks import MARKET, TickBatch, join_batches
+from stream_connectors.ticks import MARKET, PRICES, TickBatch, join_batches
 from stream_connectors.times.values import NO_TIME
 
 BATCH_ROWS = 65_536
+_MOST_AT_ONE_INSTANT = 2**18
 TAGS = 32_749  # a prime that `kind` can hold
 
 Batches = Iterator[TickBatch]
@@ -76,6 +77,17 @@ def merged(streams: Sequence[Batches]) -> Batches:
             yield whole.take(order[start : start + BATCH_ROWS])
 
 
+def strands(batch: TickBatch) -> Iterator[tuple[str, int, Array]]:
+    """For each symbol's candles, trades, bids and asks: the tags in the order in which they take over."""
+    rows = batch.rows
+    candles = np.zeros(len(rows), bool) if batch.candles is None else batch.candles["open"] > 0
+    kinds = np.select([candles, *(rows[field] > 0 for field in PRICES)], [1, 2, 3, 4])
+    for key, own in by_key(5 * rows["symbol"] + kinds):
+        if key % 5:
+            tags = rows["kind"][own]
+            yield batch.symbols[key // 5], key % 5, tags[np.diff(tags, prepend=-1) != 0]
+
+
 def tagged(batches: Batches, tag: int) -> Batches:
     for batch in batches:
         batch.rows["kind"] = tag % TAGS
@@ -98,12 +110,16 @@ def without_repeats(batches: Batches, tally: Tally) -> Batches:
         times, tags = whole.rows["ts"], whole.rows["kind"]
         # The last instant may go on in the next batch.
         end = len(times) - (int((times[::-1] != times[-1]).argmax()) if batch else 0)
+        if batch and end == len(times) < _MOST_AT_ONE_INSTANT:
+            held = [whole]
+            continue
         kept = np.arange(len(times)) < end
         shared = times[1:end][((times[1:] == times[:-1]) & (tags[1:] != tags[:-1]))[: end - 1]]
         if len(suspects := np.flatnonzero(np.isin(times[:end], shared)) if len(shared) else shared):
             _, first, same = np.unique(_digests(whole.take(suspects)), return_index=True, return_inverse=True)
             kept[suspects] = tags[suspects] == tags[suspects][first][same]
-            tally.repeats += end - int(kept.sum())
+            for symbol, count in enumerate(np.bincount(whole.rows["symbol"][:end][~kept[:end]]).tolist()):
+                tally.repeats[whole.symbols[symbol]] += count
         held = [whole.take(slice(end, None))] if end < len(times) else []
         yield whole.take(kept if len(suspects) else slice(end))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import InputError, quoted
 from stream_connectors.files import merging
 from stream_connectors.files.arrays import Array
 from stream_connectors.files.merging import Batches, by_key
@@ -21,6 +21,7 @@ from stream_connectors.times.values import MINUTE, NO_TIME, SECOND
 log = logging.getLogger(__name__)
 
 _STRETCH = 20  # late rows in a row
+_TURNS = 8
 
 
 class OutOfOrder(InputError):
@@ -178,7 +179,19 @@ def _sorted(batches: Batches, tally: Tally) -> Batches:
                 [spill.put(batch.take(slice(at, at + size))) for at in range(0, len(batch.rows), size)]
             )
         merged = merging.merged([spill.get(run) for run in runs])
-        yield from map(merging.untagged, merging.without_repeats(merged, tally))
+        yield from map(_one_market, merging.without_repeats(merged, tally))
+
+
+def _one_market(batch: TickBatch) -> TickBatch:
+    """Two passes over the same time that keep taking turns are two markets, which sorting would blend."""
+    for symbol, _, passes in merging.strands(batch):
+        turns = passes[:-1].astype(np.int64) * merging.TAGS + passes[1:]
+        if np.unique(turns, return_counts=True)[1].max(initial=0) >= _TURNS:
+            raise InputError(
+                f"stretches of its rows overlap: they have {quoted(symbol)} for the same time, and differ. If "
+                "they are two markets, tell them apart in a column named market; otherwise sort the rows by time"
+            )
+    return merging.untagged(batch)
 
 
 def _with_passes(batches: Batches) -> Iterator[TickBatch]:

@@ -20,7 +20,7 @@ from stream_connectors.files.sources import READ_ERRORS, Source, check_path, fin
 from stream_connectors.files.tally import Tally, check_options, renamed
 from stream_connectors.files.text import TextFile
 from stream_connectors.files.threads import in_order
-from stream_connectors.meaning.columns import decide_layout, describe, parse_columns
+from stream_connectors.meaning.columns import Layout, decide_layout, describe, parse_columns
 from stream_connectors.meaning.markets import Markets
 from stream_connectors.messages.payloads import UNKNOWN, PayloadDecoder
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH, TickBatch, symbol_name
@@ -65,16 +65,21 @@ class TickReader:
         self._zone, self._given, self._has_paths = find_zone(tz), parse_columns(columns), bool(fields)
         self._candle_time, self._interleave, self._look_first = candle_time, interleave, interleave
         self._tallies: list[Tally] = []
+        self._layouts: dict[str, Layout] = {}
         self._sources: list[Source] = []
         self.progress, self.given = 0.0, 0
         self.readings: list[str] = []  # how each column of each file is read, once the first batch is out
 
     skipped = property(lambda self: sum(tally.skipped for tally in self._tallies))
     ignored = property(lambda self: sum(tally.ignored for tally in self._tallies))  # in order, but no ticks
-    repeats = property(lambda self: sum(tally.repeats for tally in self._tallies))
+    repeats = property(lambda self: sum(tally.repeats.total() for tally in self._tallies))
 
-    def in_order(self, job: Callable[[], Result]) -> Result:
-        """Runs a job that reads all the ticks, and starts it again if a file proves to need sorting."""
+    def in_order(self, job: Callable[[], Result], out: Path | None = None) -> Result:
+        """Runs a job that reads all the ticks, and starts it again if a file proves to need sorting.
+
+        If the job writes to `out` and that is a pipe, it cannot start again, so all is looked at first.
+        """
+        self._look_first |= bool(out and out.exists() and not out.is_file())
         with self._found():
             try:
                 return job()
@@ -103,6 +108,8 @@ class TickReader:
             batches: merging.Batches = streams[0] if len(streams) == 1 else self._merged(streams, names)
             self.given, size = 0, max(1, sum(source.size for source in sources))
             for batch in batches:
+                if not self.given and self._interleave and not self._candle_time:
+                    self._refuse_undated_closes(names)
                 if not self.given and all(tally.is_table for tally in self._tallies[1:]):
                     self._check_features(names)
                 self.given += len(batch.rows)
@@ -121,6 +128,17 @@ class TickReader:
     def _merged(self, streams: Sequence[merging.Batches], names: list[str]) -> merging.Batches:
         batches = merging.merged([merging.tagged(stream, place) for place, stream in enumerate(streams)])
         return map(Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
+
+    def _refuse_undated_closes(self, names: list[str]) -> None:
+        """The engine guards whole candles, but cannot tell their bare closes from ticks."""
+        spacings = {name: self._layouts[name].spacing if name in self._layouts else 0 for name in names}
+        finest = min(spacings, key=spacings.__getitem__)
+        for name, layout in self._layouts.items():
+            if layout.bare_closes and layout.spacing > spacings[finest]:
+                raise InputError(
+                    f"{name} has candles' closes, which would foretell the finer {finest} if they are dated at "
+                    "their open; say which end the stamp marks with --candle-time open or close"
+                )
 
     def _check_features(self, names: list[str]) -> None:
         for place, feature in enumerate(self.features):
@@ -176,8 +194,9 @@ class TickReader:
 
     def _decide(self, file: Any, source: Source, symbol: str, tally: Tally) -> None:
         table = file.table._replace(file_name=Path(source.name).name)
-        layout = decide_layout(table, self._given, self._zone, self.features)
+        layout = decide_layout(table, self._given, self._zone, self.features, self._candle_time)
         file.prepare(layout, symbol)
+        self._layouts[source.name] = layout
         tally.features, tally.is_table = layout.features_found, not isinstance(file, Recording)
         self.readings += [f"{source.name}:", *(f"  {note}" for note in describe(table, layout))]
         if "symbol" not in layout.roles and not layout.by_symbol:

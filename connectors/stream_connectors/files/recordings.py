@@ -1,5 +1,6 @@
 """JSON files: messages, one a line, read by the code that reads them live. Flat ones are a table too."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from stream_connectors.errors import InputError
 from stream_connectors.files.arrays import text_array
 from stream_connectors.files.rows import FAULTS_SHOWN, Block, read_rows
 from stream_connectors.files.sources import Source, check_expansion
 from stream_connectors.files.tables import SAMPLE_ROWS, Table
 from stream_connectors.files.text import TextFile, count_lines
-from stream_connectors.meaning.columns import Layout
+from stream_connectors.meaning.columns import Layout, is_numeric
 from stream_connectors.meaning.layouts import has_price, meanings_of
 from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
 from stream_connectors.messages.payloads import MAX_PAYLOAD_BYTES, PayloadDecoder
@@ -29,9 +31,9 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa
 
 
 def is_json(text: TextFile) -> bool:
-    lines = [line.lstrip() for line in text.head.split("\n", 20)[:20] if line.strip()]
+    lines = [line.lstrip() for line in text.head.splitlines()[:20] if line.strip()]
     return any(line.startswith(("{", "[{", "[[")) or re.match(r"\[\d+,[\[{]", line) for line in lines) or (
-        lines[:1] in (["["], ["[\r"])
+        lines[:1] == ["["]
     )
 
 
@@ -59,6 +61,7 @@ class Recording:
     ) -> None:
         """With no `features` at all, the messages are not looked at as a table."""
         self._text, self._symbol, self._decoder = text, symbol, decoder
+        self._document = _as_lines(text, features is not None)
         self._schema: pa.Schema | None = None
         self.table: Table | None = None
         self._sample = sample = _objects(next(self.jobs(2**17), (b"", 0))[0])[:SAMPLE_ROWS]
@@ -97,7 +100,7 @@ class Recording:
             self._decoder.known_keys[seen] = {role: key for role, key in roles.items() if key in seen}
         kinds = [{type(message.get(key)) for message in self._sample} - {type(None)} or {str} for key in keys]
         kinds = [
-            {float} if it <= {int, float} and (c in layout.decimals or float in it) else it
+            {float} if it <= {int, float} and (is_numeric(layout.used.get(c, "")) or float in it) else it
             for c, it in enumerate(kinds)
         ]
         if layout.timing and all(len(it) == 1 and it <= _ARROW_TYPES.keys() for it in kinds):
@@ -106,16 +109,7 @@ class Recording:
             )
 
     def jobs(self, size: int) -> Iterator[tuple[bytes, float]]:
-        # An ordinary JSON document, spread over many lines, is put on one.
-        if self._text.head.lstrip().partition("\n")[0].strip() in ("[", "{", "[{"):
-            document = bytearray()
-            for block, _ in self._text.blocks(2**20):
-                document += block
-                if len(document) > MAX_PAYLOAD_BYTES:
-                    break
-            with suppress(ValueError, RecursionError):
-                return iter([(msgspec.json.format(document, indent=-1) + b"\n", 1.0)])
-        return self._text.blocks(size)
+        return iter([(self._document, 1.0)]) if self._document else self._text.blocks(size)
 
     def read(self, block: bytes) -> Block | Callable[[], Block]:
         """Lines that each hold one flat object go to Arrow, which is much faster."""
@@ -148,6 +142,30 @@ class Recording:
 
     def _scan(self, column: int) -> Iterator[pa.Array]:
         return (_texts(_objects(block), self._keys[column]) for block, _ in self.jobs(2**20))
+
+
+def _as_lines(text: TextFile, splits: bool) -> bytes | None:
+    """An ordinary JSON document as one line, or if it `splits` and is an array, as a line for each object."""
+    first, _, rest = text.head.strip().replace("\r", "\n").partition("\n")
+    if first.strip() not in ("[", "{", "[{") and (rest or not first.startswith("[{")):
+        return None
+    document = bytearray()
+    for block, _ in text.blocks(2**20):
+        document += block
+        if len(document) > MAX_PAYLOAD_BYTES:
+            if len(first) > 2 and document.count(b"\n") > 1:
+                return None
+            raise InputError(
+                "a JSON document may be 16 MiB long; save it as JSON Lines, with an object on each line"
+            )
+    try:
+        parsed = json.loads(document)
+    except (ValueError, RecursionError) as error:
+        if len(first) > 2:  # the first of several long lines
+            return None
+        raise InputError(f"not valid JSON: {error}") from None
+    splits &= type(parsed) is list and all(type(it) is dict for it in parsed)
+    return "".join(f"{json.dumps(it)}\n" for it in (parsed if splits else [parsed])).encode()
 
 
 def _quickest(column: Any, role: str) -> Any:

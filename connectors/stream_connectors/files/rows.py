@@ -204,15 +204,21 @@ class _Rows:
     def _candles(self, at_close: Array | bool) -> Array | None:
         if not self._roles.keys() >= {"open", "high", "low", "price"}:
             return None
-        candles, whole = np.empty(self._count, ticks.CANDLE), self._useful & (self._rows["price"] > 0)
+        candles, closes = np.empty(self._count, ticks.CANDLE), self._rows["price"]
         for field in CANDLE_NUMBERS:
             candles[field] = np.nan if (values := self._numbers(field)) is None else values
-            if field != "buy_size":
-                whole &= values is not None and values > 0
         candles["at_close"] = at_close
-        if not whole.all():
-            candles[~whole] = ticks.NO_CANDLE
-        return candles if whole.any() else None
+        if (candles["open"] + candles["high"] + candles["low"] + closes > 0).all():
+            return candles
+        given = np.fmax(np.fmax(candles["open"], candles["high"]), candles["low"]) + closes > 0
+        if not given.any():
+            return None
+        # Only our own layout has ticks among its candles.
+        given |= (closes > 0) & (self._layout.names[self._roles["price"]] != "price")
+        filled = ticks.fill_candle(candles["open"], candles["high"], candles["low"], closes)
+        candles["open"], candles["high"], candles["low"] = filled
+        candles[~given] = ticks.NO_CANDLE
+        return candles
 
     def _depth(self) -> Array | None:
         places = {place: field for place, field in enumerate(DEPTH_FIELDS) if field in self._roles}

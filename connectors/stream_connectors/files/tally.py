@@ -1,6 +1,7 @@
 """Counts what a file or table gave, and reports its bad rows without flooding the log."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -23,7 +24,8 @@ class Tally:
         self.features: set[int] = set()  # the places of those that it has
         self.is_table = False  # if so, they are known from the start
         self._symbols: set[str] = set()
-        self.ticks = self.skipped = self.ignored = self.repeats = 0
+        self.ticks = self.skipped = self.ignored = 0
+        self.repeats: Counter[str] = Counter()  # dropped while sorting or merging, by symbol
 
     def batches(self, blocks: Iterable[Block], first: int) -> Iterator[TickBatch]:
         """The blocks' ticks. Faults wait for the first good tick: with none, the whole is one error."""

@@ -56,7 +56,7 @@ def _parts_series(codes: Array, times: Array, log_prices: Array, wordy: bool) ->
     if wordy and own_steps.all() and not (times % MINUTE).any() and 3 * (steps == 0).sum() >= len(steps):
         return True  # bars, one for each code at each time
     moves, own_moves = np.abs(np.diff(log_prices))[changes], np.abs(np.diff(log_prices[order]))[within]
-    return bool(np.median(moves) > max(0.01, 10 * own_moves.mean()))
+    return bool(len(moves) > 3 and np.median(moves) > max(0.01, 10 * own_moves.mean()))
 
 
 def _starts_again(table: Table, column: int, timing: Timing) -> bool:

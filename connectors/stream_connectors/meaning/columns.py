@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from stream_connectors.meaning import layouts
 from stream_connectors.meaning.blends import refuse_blend
 from stream_connectors.meaning.evidence import Evidence, Roles, candles_fit
 from stream_connectors.meaning.layouts import Meanings, claims_of, has_price
-from stream_connectors.meaning.names import Meaning, spelling
+from stream_connectors.meaning.names import CLOSE_NAMES, Meaning, spelling
 from stream_connectors.meaning.words import KINDS
 from stream_connectors.ticks import ALL_FIELDS, CANDLE_NUMBERS, DEPTH_FIELDS, NUMBERS, PRICES
 from stream_connectors.times.columns import TimeForm
@@ -60,12 +60,14 @@ class Layout(NamedTuple):
     timing: Timing | None
     closing: Timing | None  # of candles
     roles: Mapping[str, int]  # the column of each field but the times, of `market N` and of `feature N`
-    decimals: Mapping[int, str]  # each number column's decimal mark
-    features: int = 0
-    symbol: str | None = None  # named by the header
+    names: Sequence[str]
+    features: int  # how many are asked for
+    symbol: str | None  # named by the header
+    by_symbol: Mapping[str, Mapping[str, int]]  # each symbol's roles, in a table that has several sets
+    decimals: Mapping[int, str] = {}  # each column's decimal mark
     signed_sizes: bool = False  # a sale has a negative size
-    names: Sequence[str] = ()
-    by_symbol: Mapping[str, Mapping[str, int]] = {}  # each symbol's roles, in a table that has several sets
+    spacing: int = 0  # the usual time between a symbol's rows
+    bare_closes: bool = False  # candles without their open, high and low
 
     @property
     def used(self) -> dict[int, str]:
@@ -123,75 +125,95 @@ def _by_cells(table: Table) -> Given | None:
 
 
 def decide_layout(
-    table: Table, given: Given | None, zone: tzinfo = UTC, features: Sequence[str] = ()
+    table: Table, given: Given | None, zone: tzinfo, features: Sequence[str], candle_time: str | None
 ) -> Layout:
     given = given or (None if any(table.names) else _by_cells(table))
     meanings, hints = given or (layouts.meanings_of(table.names), {})
-    if len(meanings) > len(table.names) and any(meanings[len(table.names) :]):
-        cause = f"--columns names {len(meanings)} columns, but there are only {len(table.names)}"
-        raise explained(Doubt(cause), table, {})
-    meanings = [*meanings, *[None] * len(table.names)][: len(table.names)]
-    header = [unescape_cell(name) for name in table.names]
-    own = {f"feature {place}": header.index(name) for place, name in enumerate(features) if name in header}
-    unnamed = (
-        [] if given else [c for c, meaning in enumerate(meanings) if not meaning and c not in own.values()]
-    )
-    times = {column: meaning for column, meaning in enumerate(meanings) if meaning and meaning.field == "ts"}
-    clear = dict.fromkeys(claims_of(meanings).get("ts", [])[:1], "ts")
+    clear: dict[int, str] = {}  # what a refusal can fill in for the user
     try:
-        if not given:
-            layouts.refuse_what_is_no_tick(table.names, table.file_name)
-        if not has_price(meanings) and not own:
-            if not any(table.names):
-                raise Doubt("there is no header to say which column is which")
-            raise Doubt(f"no column is named as a price, a bid or an ask: {shown(table.names)}")
-        symbol, roles = next(iter((by_symbol := _roles_by_symbol(table, meanings)).items()))
-        clear = {column: role.split()[0] for role, column in roles.items()}
-        times = times or {c: Meaning("ts") for c in unnamed if looks_like_dates(table.sample(c))}
-        timing = decide_timing(table, times, hints, zone)
-        closing = _closing(table, roles, times, hints, zone)
-        if not (timing := timing or closing) and (times or unnamed):
-            raise Doubt("no column has a name or values that say it is the time")
-        clear |= timing.roles() if timing and timing is not closing else {}
-        sampled = (
-            timing.sampled(table)
-            if timing
-            else no_times(len(table.sample(min([*roles.values(), *own.values()]))))
-        )
-        evidence = Evidence(table, roles, sampled)
-        if not given and len(by_symbol) == 1:
-            if evidence.is_snapshot(meanings):
-                roles, closing = _choose(table, layouts.as_snapshot(table.names, meanings)), None
-            spare = [c for c, it in enumerate(meanings) if c in unnamed or (it and it.role in KINDS)]
-            evidence.check(roles, meanings, [c for c in spare if not timing or c not in timing.forms])
-            clear = {c: role for c, role in clear.items() if meanings[c] is None or c in times}
-            clear |= {column: role.split()[0] for role, column in roles.items()}
-            if {"tradingday", "updatetime"} <= set(spelled := list(map(spelling, table.names))):
-                roles["trading_day"] = spelled.index("tradingday")
-        roles |= {it.role: c for c, it in enumerate(meanings) if given and it and it.role in KINDS}
-        roles.pop("close_ts", None)
-        layout = Layout(timing, closing, roles | own, {}, len(features), symbol or None, names=table.names)
-        layout = layout._replace(by_symbol=by_symbol if len(by_symbol) > 1 else {})
+        if any(meanings[len(table.names) :]):
+            raise Doubt(f"--columns names {len(meanings)} columns, but there are only {len(table.names)}")
+        meanings = [*meanings, *[None] * len(table.names)][: len(table.names)]
+        layout, evidence = _first_layout(table, meanings, given, zone, features, clear)
         numeric = {column: role for column, role in layout.used.items() if is_numeric(role)}
-        numeric |= {column: "size" for column in own.values() if column not in numeric}
         decimals = decide_decimals(table, {c: role for c, role in numeric.items() if c not in hints})
-        if timing and not symbol and (priced := [roles[field] for field in PRICES if field in roles]):
-            others = [column for column in unnamed if column not in layout.used]
-            refuse_blend(table, others, timing, priced[0], evidence.symbols if "symbol" in roles else None)
     except Doubt as doubt:
         hinted = {column: f"{role}:{hints[column]}" for column, role in clear.items() if column in hints}
         raise explained(doubt, table, clear | hinted) from None
+    decimals = dict.fromkeys(layout.used, ".") | decimals
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
+    roles, (spacing, regular) = dict(layout.roles), evidence.spacing()
+    closes = regular and "price" in roles and "open" not in roles and not layout.closing
+    if closes and candle_time == "open" and not layout.by_symbol:
+        roles = (
+            dict.fromkeys(("open", "high", "low"), roles["price"]) | roles
+        )  # flat, and moved to their close
     unsided = "size" in roles and "open" not in roles and not any(Meaning(it).field == "side" for it in roles)
     return layout._replace(
-        decimals=decimals, signed_sizes=unsided and evidence.has_signed_sizes(roles["size"])
+        roles=roles,
+        decimals=decimals,
+        signed_sizes=unsided and evidence.has_signed_sizes(roles["size"]),
+        spacing=spacing,
+        bare_closes=closes and spelling(table.names[roles["price"]]) in CLOSE_NAMES,
     )
 
 
+def _first_layout(
+    table: Table,
+    meanings: Meanings,
+    given: Given | None,
+    zone: tzinfo,
+    features: Sequence[str],
+    clear: dict[int, str],
+) -> tuple[Layout, Evidence]:
+    """The times and the roles. Each column goes into `clear` as it is settled."""
+    header, hints = [unescape_cell(name) for name in table.names], given.hints if given else {}
+    own = {f"feature {place}": header.index(name) for place, name in enumerate(features) if name in header}
+    unnamed = [c for c, meaning in enumerate(meanings) if not (meaning or given or c in own.values())]
+    times = {column: meaning for column, meaning in enumerate(meanings) if meaning and meaning.field == "ts"}
+    if not given:
+        layouts.refuse_what_is_no_tick(table.names, table.file_name)
+    if not has_price(meanings) and not own:
+        if not any(table.names):
+            raise Doubt("there is no header to say which column is which")
+        raise Doubt(f"no column is named as a price, a bid or an ask: {shown(table.names)}")
+    clear |= dict.fromkeys(claims_of(meanings).get("ts", [])[:1], "ts")
+    symbol, roles = next(iter((by_symbol := _roles_by_symbol(table, meanings)).items()))
+    clear.clear()
+    clear |= {column: role.split()[0] for role, column in roles.items()}
+
+    times = times or {c: Meaning("ts") for c in unnamed if looks_like_dates(table.sample(c))}
+    closing = _closing(table, roles.pop("close_ts", None), times, hints, zone)
+    if not (timing := decide_timing(table, times, hints, zone) or closing) and (times or unnamed):
+        raise Doubt("no column has a name or values that say it is the time")
+    clear |= timing.roles() if timing and timing is not closing else {}
+    evidence = Evidence(table, roles, timing.sampled(table) if timing else no_times(len(table.sample(0))))
+
+    if given:
+        roles |= {it.role: column for column, it in enumerate(meanings) if it and it.role in KINDS}
+    elif len(by_symbol) == 1:
+        if evidence.is_snapshot(meanings):
+            roles, closing = _choose(table, layouts.as_snapshot(table.names, meanings)), None
+        spare = [c for c, it in enumerate(meanings) if c in unnamed or (it and it.role in KINDS)]
+        evidence.check(roles, meanings, [c for c in spare if not timing or c not in timing.forms])
+        clear |= {
+            c: "_" for c, role in clear.items() if role not in (*roles, "ts", "date", "time", "close_ts")
+        }
+        clear |= {column: role.split()[0] for role, column in roles.items()}
+        if {"tradingday", "updatetime"} <= set(spelled := list(map(spelling, table.names))):
+            roles["trading_day"] = spelled.index("tradingday")
+    wide = by_symbol if len(by_symbol) > 1 else {}
+    layout = Layout(timing, closing, roles | own, table.names, len(features), symbol or None, wide)
+    if timing and not symbol and (priced := [roles[field] for field in PRICES if field in roles]):
+        others = [column for column in unnamed if column not in layout.used]
+        refuse_blend(table, others, timing, priced[0], evidence.symbols if "symbol" in roles else None)
+    return layout, evidence
+
+
 def _closing(
-    table: Table, roles: Roles, times: Mapping[int, Meaning], hints: Mapping[int, str], zone: tzinfo
+    table: Table, column: int | None, times: Mapping[int, Meaning], hints: Mapping[int, str], zone: tzinfo
 ) -> Timing | None:
-    if (column := roles.get("close_ts")) is None:
+    if column is None:
         return None
     dates = {place: meaning for place, meaning in times.items() if ":" in table.first_row()[column][:3]}
     named = {place: it for place, it in dates.items() if it.role == "date"} | {column: Meaning("ts")}

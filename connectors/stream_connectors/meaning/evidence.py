@@ -14,7 +14,7 @@ from stream_connectors.meaning.layouts import Meanings, claims_of, named_as_snap
 from stream_connectors.meaning.names import CLOSE_NAMES, LAST_NAMES, VENUE_NAMES, VOLUME_NAMES, spelling
 from stream_connectors.meaning.words import ASK, BID, KIND_WORDS, KINDS, OTHER, TRADE, is_market, plain_word
 from stream_connectors.times.text import Times
-from stream_connectors.times.values import DAY
+from stream_connectors.times.values import DAY, MINUTE
 
 Roles = dict[str, int]
 
@@ -40,6 +40,12 @@ class Evidence:
         texts = distinct_texts(self._table.sample(column))[0] if is_text(self._table.sample(column)) else []
         return set(map(plain_word, texts)) - {""} if len(texts) <= 20 else set()
 
+    def spacing(self) -> tuple[int, bool]:
+        """The usual time between a symbol's rows, and whether they are spaced as candles are."""
+        steps = np.abs(self._steps(self._times.nanoseconds))
+        regular = len(steps) > 1 and steps.all() and not (self._times.nanoseconds % MINUTE).any()
+        return int(np.median(steps)) if len(steps) else 0, bool(regular)
+
     def is_snapshot(self, meanings: Meanings) -> bool:
         """In a ticker the open, or else the close, stands still while the price moves."""
         claims, spelled = claims_of(meanings), list(map(spelling, self._table.names))
@@ -49,6 +55,8 @@ class Evidence:
             return False
         moved = np.any([self._changes(column) for column in prices], 0)
         moved &= self._steps(self._times.nanoseconds) != 0  # a candle's revisions keep its time
+        given = likely_numbers(self._table.sample(standing[0])) > 0
+        moved &= self._steps(np.where(given, 0, np.nan)) == 0  # ticks among candles have no open
         daily = not (self._times.nanoseconds % DAY).any()
         if moved.sum() < 3 or daily:
             return not daily and named_as_snapshot(self._table.names)

@@ -33,7 +33,7 @@ _IN_COMPANY = (
 # Prices that nobody traded at or was quoted as the best.
 _NOT_TICKS = {
     "changes to the book": "firstupdateid, updatetype side, issnapshot side, prevchangeid, level side, "
-    "depth side, position operation side, mdupdateaction, entrytype, entrypx",
+    "depth side -action, position operation side, mdupdateaction, entrytype, entrypx",
     "orders or liquidations": "orderstatus, ordstatus, timeinforce, origqty, originalquantity, leavesqty, "
     "bankruptcyprice, bkpx, liquidationprice, remaining filled",
 }
@@ -54,7 +54,9 @@ HEADERLESS = (
 )
 
 _NOT_THE_PRICE = {"open", "opening", "high", "low", "strike", "change", "bid", "ask", "limit", "stop", "mark"}
-_OF_THE_DAY_BEFORE = re.compile("(pre|prev|previous|prior|last|yesterday|yday)(day)?(close|closing)").search
+_OF_THE_DAY_BEFORE = re.compile(
+    "(pre|prev|previous|prior|last|yesterday|yday)(day)?(close|closing)|^pc$"
+).search
 _CANDLE_ROLES = ("open", "high", "low", "buy_size", "close_ts", "closed")
 
 

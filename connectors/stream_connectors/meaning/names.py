@@ -26,12 +26,13 @@ _ROLE_NAMES = {
         tradevolume {_VOLUME} menge stück quantité cantidad quantidade""",
     "side": f"""side takerside aggressorside aggressor tradeside buysell direction oper makerside
         {_BUYER_MAKER}""",
-    "bid": "bid bidprice bidpx bestbid bestbidprice bidclose closebid bidc geld",
+    "bid": "bid bidprice bidpx pricebid bestbid bestbidprice bidclose closebid bidc geld",
     "ask": """ask askprice askpx bestask bestaskprice askclose closeask askc offer offerprice bestoffer ofr
-        brief""",
-    "bid_size": "bidsize bidqty bidquantity bidvolume bidvol bidamount bidsz bidsiz bestbidsize bestbidqty",
+        priceask brief""",
+    "bid_size": """bidsize bidqty bidquantity bidvolume bidvol bidamount bidsz bidsiz bestbidsize bestbidqty
+        sizebid""",
     "ask_size": """asksize askqty askquantity askvolume askvol askamount asksz asksiz bestasksize bestaskqty
-        offersize ofrsiz""",
+        offersize ofrsiz sizeask""",
     "bids": "bids",
     "asks": "asks",
     "id": "tradeid aggtradeid trdmatchid matchid tradeno execid tid id",
@@ -75,8 +76,8 @@ _UNITS = re.compile(
     r"in|utc|gmt|[ecmp][sd]?t|[ce]es?t|msk|jst|hkt|ist|bst|local|iso|s|sec|seconds|ms|millis|us|μs|ns|unix|"
     r"epoch|lots|shares|usd[tc]?|eur|gbp|jpy|chf|inr|rub|cny|btc|eth"
 ).fullmatch
-_PART = r"price|px|p|(size|sz|qty|quantity|volume|vol|amount|v|q)"
-_LEVEL = re.compile(rf"(?:(bid|b(?=[pv]))|ask|offer|a(?=[pv]))s?(?:{_PART})?(\d\d?)(?:{_PART})?").fullmatch
+_PART = "price|px|pr|p|size|sz|qty|quantity|volume|vol|amount|v|q"
+_LEVEL = re.compile(rf"(bid|ask|offer|b|a)s?({_PART})?s?(\d\d?)({_PART})?").fullmatch
 _CHINESE = str.maketrans(
     {"买": "bid", "卖": "ask", "价": "price", "量": "size"}
     | {numeral: str(level) for level, numeral in enumerate("一二三四五六七八九十", 1)}
@@ -124,7 +125,10 @@ def spelling(name: str) -> str:
 def book_level(spelled: str) -> tuple[str, int] | None:
     """The part and the number in a name such as `bids[1].price`, `bid_sz_01` or `BidPrice2`."""
     found = _LEVEL(spelled.translate(_CHINESE))
-    return found and (("bid" if found[1] else "ask") + "_size" * bool(found[2] or found[4]), int(found[3]))
+    if not found or not (len(found[1]) > 1 or found[2] or found[4]):
+        return None
+    sized = not (found[2] or found[4] or "p").startswith("p")
+    return ("bid" if found[1][0] == "b" else "ask") + "_size" * sized, int(found[3])
 
 
 def meaning_of(name: str, first_level: int = 1) -> Meaning | None:

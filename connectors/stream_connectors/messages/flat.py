@@ -12,11 +12,13 @@ from stream_connectors.meaning.layouts import (
     named_as_snapshot,
     refuse_what_is_no_tick,
 )
+from stream_connectors.meaning.markets import MOST_REMEMBERED
 from stream_connectors.ticks import ALL_FIELDS, BUY, SELL, read_number
 
 Fields = dict[str, Any]
 Keys = Mapping[str, str]  # each role's key; several may tell the market
 
+_STANDING = 8
 _OWN = frozenset(ALL_FIELDS)
 _SIDE_FORMS = frozenset(words.SIDE_READERS) - {"side"}
 _INDIRECT = _SIDE_FORMS | {"closed", "signed_size", "date", *words.KINDS}
@@ -99,3 +101,22 @@ def _joined(day: str, time: object, millis: object) -> object:
     elif ":" not in clock[1:3] and not (clock.isdigit() and len(clock) < 5):
         return day if time is None else time
     return f"{day} {clock}" if millis is None else f"{day} {clock}.{millis!s:0>3}"
+
+
+class RunningRanges:
+    """Notices a live ticker whose keys are those of a candle: its open stands still while its price moves.
+
+    Its first ticks have gone as candles by then, so the rest become candles of their own move alone.
+    """
+
+    def __init__(self) -> None:
+        self.last: dict[str, list[float]] = {}  # each symbol's open and price, its time, and moves in a row
+
+    def mend(self, symbol: str, ts: int, fields: Fields) -> None:
+        opened, price = (read_number(field, fields.get(field)) for field in ("open", "price"))
+        was_open, was_price, was_ts, moves = self.last.get(symbol, (0, 0, 0, 0))
+        if opened + price > 0 and (was_open or len(self.last) < MOST_REMEMBERED):
+            moves = moves + (price != was_price and ts != was_ts) if opened == was_open else 0
+            self.last[symbol] = [opened, price, ts, min(moves, _STANDING)]
+            if moves >= _STANDING:
+                fields |= {"open": was_price, "high": max(was_price, price), "low": min(was_price, price)}

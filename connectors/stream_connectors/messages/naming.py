@@ -6,12 +6,14 @@ from urllib.parse import unquote
 
 from stream_connectors.errors import InputError
 from stream_connectors.meaning.markets import in_market
-from stream_connectors.meaning.words import market_word
+from stream_connectors.meaning.words import is_market, market_word
 from stream_connectors.ticks import symbol_name
 
 _WILDCARDS = {r"\+": "([^/]*)", r"/\#": "(?:/(.*))?", r"\#": "(.*)", r"\{symbol\}": "(?P<symbol>[^/]*)"}
 _CHANNEL = re.compile(
-    r"(agg)?trades?|quotes?|ticks?|tickers?|book.*|depth.*|bbo|features?|\d+", re.I
+    r"((agg)?trade|quote|tick|ticker|match|matche|execution|deal|print|price|feature|part.*|shard.*)s?|"
+    r"(order)?book.*|depth.*|n?bbo|top|(l|level)?\d+",
+    re.IGNORECASE,
 ).fullmatch
 
 
@@ -27,8 +29,11 @@ def name_on_topic(subscription: str, topic: str, symbol: str | None, market: str
     if not name:
         raise InputError("no symbol, in the message or in its topic")
     if not market and f"/{name}/" in f"/{matched}/":  # as in ticks/spot/BTC beside ticks/futures/BTC
-        others = f"/{matched}/".replace(f"/{name}/", "/").split("/")
-        market = market_word("-".join(level for level in others if not _CHANNEL(level)))
+        before, _, after = f"/{matched}/".partition(f"/{name}/")
+        others = [it for it in before.split("/") if not _CHANNEL(it)] + list(
+            filter(is_market, after.split("/"))
+        )
+        market = market_word("-".join(others))
     return in_market(name, market)
 
 
