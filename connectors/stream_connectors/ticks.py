@@ -294,7 +294,7 @@ def _price_and_size(level: Any) -> tuple[Any, Any]:
 
 
 def fill_candle(*prices: Any) -> tuple[Any, Any, Any]:
-    """The open, high and low of a candle that lacks some of them, given with its close. It takes arrays too."""
+    """Fills in what a candle lacks of its open, high and low, from its close. It takes arrays too."""
     opened, high, low, close = prices
     opened = np.where(opened > 0, opened, close)
     high, low = (

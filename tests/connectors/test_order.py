@@ -97,12 +97,12 @@ def test_memory_does_not_grow_with_the_file(save, monkeypatch, step):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 60), st.integers(25, 60)), min_size=1, max_size=4),
+    st.lists(st.tuples(st.integers(0, 30), st.integers(13, 30)), min_size=1, max_size=4),
     st.integers(1, 12).map(lambda size: 32 * size),
 )
 def test_overlapping_stretches_come_out_once_each_with_their_equal_rows(monkeypatch, stretches, size):
     monkeypatch.setattr(merging, "BATCH_ROWS", size)
-    spans = [range(100, 130), *(range(start, start + length) for start, length in stretches)]
+    spans = [range(100, 130), *(range(2 * start, 2 * (start + length)) for start, length in stretches)]
     table = pd.DataFrame({"ts": [ts for span in spans for ts in span for _ in range(2)], "price": 5})
     assert [ts // 10**9 for _, ts, _ in listed(frame_batches(table))] == sorted([*set().union(*spans)] * 2)
 

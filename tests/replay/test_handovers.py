@@ -122,12 +122,16 @@ WAYS = {
         ("ticks/A", records(page[::-1])) for page in pages(ticks) for _ in range(2)
     ),
     "a jittered table": lambda by, ticks: by.frames(jittered(ticks)),
-    "a file that is jittered far down": lambda by, ticks: by.files(pd.concat([ticks[:3000], jittered(ticks[3000:])])),
+    "a file that is jittered far down": lambda by, ticks: by.files(
+        pd.concat([ticks[:3000], jittered(ticks[3000:])])
+    ),
     "interleaved stretches in a file": lambda by, ticks: by.files(interleaved(ticks)),
     "interleaved stretches in a table": lambda by, ticks: by.frames(interleaved(ticks)),
     "newest-first pages in a file": lambda by, ticks: by.files(pd.concat(pages(ticks))),
     "newest-first pages as tables": lambda by, ticks: by.frames(*pages(ticks)),
-    "newest-first pages as messages": lambda by, ticks: by.messages(("ticks/A", records(it)) for it in pages(ticks)),
+    "newest-first pages as messages": lambda by, ticks: by.messages(
+        ("ticks/A", records(it)) for it in pages(ticks)
+    ),
     "spot and futures messages": lambda by, ticks: by.messages(binance(ticks)),
     "topics that end alike": lambda by, ticks: by.messages(
         on_topics(ticks, ("ticks/BTC/USD", "ticks/ETH/USD"), ("ts", "price"))
@@ -137,7 +141,7 @@ WAYS = {
     ),
     "two exchanges in a file": lambda by, ticks: by.files(side_by_side(ticks, exchange=("here", "there"))),
     "two markets in a table": lambda by, ticks: by.frames(side_by_side(ticks, source=("spot", "perp"))),
-}  # fmt: skip
+}
 
 
 @pytest.fixture

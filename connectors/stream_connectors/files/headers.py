@@ -11,7 +11,7 @@ from stream_connectors.ticks import symbol_name
 
 Row = Sequence[str]
 
-_NUMERIC = re.compile(r"\s*[-+$€£¥]?\s*[.,]?\d[\d\s.,:/'+\-eETZ]*").fullmatch
+_NUMERIC = re.compile(r"[-+$€£¥]?\s*[.,]?\d[\d\s.,:/'+\-eETZ]*").fullmatch
 
 
 class Header(NamedTuple):
@@ -56,7 +56,7 @@ def under_groups(names: Row, groups: Row) -> list[str]:
 
 
 def _numbers_in(row: Row) -> int:
-    return sum(_NUMERIC(cell) is not None for cell in row)
+    return sum(_NUMERIC(cell.strip()[:64]) is not None for cell in row)
 
 
 def _known_in(row: Row) -> int:

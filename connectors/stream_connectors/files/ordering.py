@@ -188,8 +188,8 @@ def _one_market(batch: TickBatch) -> TickBatch:
         turns = passes[:-1].astype(np.int64) * merging.TAGS + passes[1:]
         if np.unique(turns, return_counts=True)[1].max(initial=0) >= _TURNS:
             raise InputError(
-                f"stretches of its rows overlap: they have {quoted(symbol)} for the same time, and differ. If "
-                "they are two markets, tell them apart in a column named market; otherwise sort the rows by time"
+                f"stretches of its rows overlap: they have {quoted(symbol)} for the same time, and differ. "
+                "If they are two markets, tell them apart in a column named market; otherwise sort the rows"
             )
     return merging.untagged(batch)
 

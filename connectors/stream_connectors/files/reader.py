@@ -136,8 +136,8 @@ class TickReader:
         for name, layout in self._layouts.items():
             if layout.bare_closes and layout.spacing > spacings[finest]:
                 raise InputError(
-                    f"{name} has candles' closes, which would foretell the finer {finest} if they are dated at "
-                    "their open; say which end the stamp marks with --candle-time open or close"
+                    f"{name} has candles' closes, which would foretell the finer {finest} if they are dated "
+                    "at their open; say which end the stamp marks with --candle-time open or close"
                 )
 
     def _check_features(self, names: list[str]) -> None:

@@ -53,6 +53,8 @@ class Evidence:
         closes = [c for c in prices if spelled[c] in CLOSE_NAMES and not LAST_NAMES.isdisjoint(spelled)]
         if not prices or not (standing := claims.get("open", closes)):
             return False
+        if "close_ts" in claims and not named_as_snapshot(self._table.names):
+            return False
         moved = np.any([self._changes(column) for column in prices], 0)
         moved &= self._steps(self._times.nanoseconds) != 0  # a candle's revisions keep its time
         given = likely_numbers(self._table.sample(standing[0])) > 0
