@@ -1,8 +1,10 @@
 """Feeds a live engine for a long time through Mosquitto, watching its memory and disk, then kills it.
 
     python -m scripts.soak_test [TICKS [SYMBOLS [JOURNAL_MB]]]
+    python -m scripts.soak_test passing [SYMBOLS]
 
-By default 20 million ticks on 200 symbols, with the default cap on the journal. Linux only.
+By default 20 million ticks on 200 symbols, with the default cap on the journal. `passing` sends 20,000
+symbols that tick three times each, and then brings an earlier one back. Linux only.
 """
 
 import asyncio
@@ -19,8 +21,9 @@ import numpy as np
 
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Broker, Publication
+from stream_engine.service.store.record import open_record
 from tests.brokers import Mosquitto
-from tests.live import START_NS, Running
+from tests.live import START_NS, Listener, Running, publish, tick_messages, unbroken_signals
 
 MESSAGE_TICKS = 100
 MOST_AHEAD = 100_000
@@ -86,9 +89,41 @@ def soak(folder, ticks=20_000_000, symbols=200, journal_mb=1024, show=print):
     }
 
 
-if __name__ == "__main__":
+def passing(folder, symbols=20_000, show=print):
+    returning, samples, step = tick_messages(4000, ["BACK"]), [], symbols // SAMPLES
+    with Mosquitto(folder) as broker, Listener(broker.url, ["signals/#"]) as listener:
+        with Running(folder, broker.url) as engine:
+            engine.wait_until_online()
+            publish(broker.url, returning[:2000])
+            for first in range(0, symbols, step):
+                names = (f"ticks/S{number}" for number in range(first, first + step))
+                publish(broker.url, [Publication(name, b"100") for name in names for _ in range(3)])
+                listener.wait_for_signals(2000 + 3 * (first + step), 120)
+                samples.append(footprint(engine))
+                show("{:>8,} symbols  {:>5} MiB memory  {:>7} MiB disk".format(first + step, *samples[-1]))
+            publish(broker.url, returning[2000:])
+            signals = listener.wait_for_signals(4000 + 3 * symbols)
+        with open_record(engine.state) as record:
+            verified = record.verify().difference is None
+    memory = [sample[0] for sample in samples]
+    return {
+        "memory_growth": round(
+            median(memory[-SAMPLES // 4 :]) / median(memory[SAMPLES // 4 : SAMPLES // 2]), 3
+        ),
+        "returned_unchanged": unbroken_signals(returning).items() <= signals.items(),
+        "verified": verified,
+    }
+
+
+def main(arguments):
     with tempfile.TemporaryDirectory() as name:
-        result = soak(Path(name), *map(int, sys.argv[1:]))
-    print(result)
+        if arguments[:1] == ["passing"]:
+            print(result := passing(Path(name), *map(int, arguments[1:])))
+            return result["memory_growth"] < 1.1 and result["returned_unchanged"] and result["verified"]
+        print(result := soak(Path(name), *map(int, arguments)))
     level = result["memory_growth"] < 1.1 and result["disk_growth"] < 1.1
-    sys.exit(not (level and result["kib_a_symbol"] <= 512 and result["seconds_to_come_back"] <= 5))
+    return level and result["kib_a_symbol"] <= 512 and result["seconds_to_come_back"] <= 5
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:]))

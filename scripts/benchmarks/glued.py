@@ -1,11 +1,13 @@
 """What a user would write instead: river glued to aiomqtt, with nothing on disk.
 
-Run as `python -m scripts.benchmarks.glued PORT`.
+Run as `python -m scripts.benchmarks.glued PORT [FILE]`. With a file, each message is flushed to it before
+its signal leaves: the least that any durable engine must do.
 """
 
 import asyncio
 import json
 import math
+import os
 import socket
 import sys
 from collections import defaultdict, deque
@@ -38,7 +40,13 @@ class Forecaster:
         return self.model.predict_proba_one(features)[True]
 
 
-async def serve(port):
+def open_journal(file):
+    """Writing over the same block is the cheapest flush that there is."""
+    return os.open(file, os.O_CREAT | os.O_WRONLY)
+
+
+async def serve(port, file=None):
+    journal = file and open_journal(file)
     forecasters, publishing = defaultdict(Forecaster), set()
 
     def signal(symbol, tick):
@@ -64,6 +72,9 @@ async def serve(port):
             out = (
                 [signal(symbol, tick) for tick in ticks] if isinstance(ticks, list) else signal(symbol, ticks)
             )
+            if journal:
+                os.pwrite(journal, message.payload, 0)
+                os.fdatasync(journal)
             task = asyncio.create_task(
                 client.publish(f"signals/{symbol}", json.dumps(out), qos=1, timeout=600)
             )
@@ -72,4 +83,4 @@ async def serve(port):
 
 
 if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1])))
+    asyncio.run(serve(int(sys.argv[1]), *sys.argv[2:]))

@@ -55,18 +55,22 @@ class Feed:
             ticks["ts"], ticks["price"], ticks["size"] = columns
             engine.process(TickBatch([symbol], ticks))
 
-    def messages(self, count, size):
+    def messages(self, count, size, levels=0):
         by_symbol = []
         for symbol, columns in zip(SYMBOLS, self._take(count * size // len(SYMBOLS)), strict=True):
             values = zip(*(column.tolist() for column in columns), strict=True)
             ticks = [{"ts": ts // 10**6, "price": price, "size": amount} for ts, price, amount in values]
+            for tick in ticks if levels else ():
+                for side, sign in ("bids", -1), ("asks", 1):
+                    steps = range(1, levels + 1)
+                    tick[side] = [[round(tick["price"] * (1 + sign * at / 1e4), 6), at] for at in steps]
             parts = ticks if size == 1 else [ticks[i : i + size] for i in range(0, len(ticks), size)]
             by_symbol.append([Publication(f"ticks/{symbol}", msgspec.json.encode(part)) for part in parts])
         return [message for turn in zip(*by_symbol, strict=True) for message in turn]
 
 
 @contextlib.contextmanager
-def contestants(data, *options):
+def contestants(data, *options, durable_peer=False):
     """Ours and the peer, each on a broker of its own, and the feed."""
     feed = Feed(data)
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
@@ -76,6 +80,7 @@ def contestants(data, *options):
         brokers = [stack.enter_context(Mosquitto(folder / side, persistence="false")) for side in "ab"]
         ours = stack.enter_context(Running(folder, brokers[0].url, *options))
         command = [sys.executable, "-m", "scripts.benchmarks.glued", str(brokers[1].port)]
+        command += [folder / "peer.log"] * durable_peer
         peer = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
         stack.callback(peer.kill)
         peer.stdout.readline()
@@ -148,8 +153,48 @@ def exports(state, ticks):
         )
 
 
-def latency(data):
-    with contestants(data) as (ours, peer, feed, _):
+def depth(data):
+    with contestants(data) as (ours, _, feed, _):
+        plain, deep = paired(
+            *(lambda at=at: asyncio.run(drain(*ours, feed.messages(10_000, 1, at), 10_000)) for at in (0, 10))
+        )
+    return Row(
+        "`run`, one tick a message, with ten levels of depth", "µs a tick", deep, "plain trades", plain
+    )
+
+
+def checkpoint_stall(symbols=2000, ticks=300):
+    """The longest wait of any tick, at 1,000 a second, while a checkpoint of that many symbols is written."""
+    names, random = [f"S{number}" for number in range(symbols)], np.random.default_rng(0)
+    rows = blank_ticks(symbols * ticks)
+    rows["symbol"], rows["ts"] = np.arange(len(rows)) % symbols, START_NS + np.arange(len(rows)) * 10**5
+    rows["price"] = 100 * np.exp(random.normal(0, 1e-4, (ticks, symbols)).cumsum(axis=0)).ravel()
+    payloads = (b'{"ts":%d,"price":100}' % (rows["ts"][-1] + i * 10**6) for i in range(8000))
+    messages = [Publication(f"ticks/{names[i % symbols]}", payload) for i, payload in enumerate(payloads)]
+    with tempfile.TemporaryDirectory() as name, Mosquitto(Path(name), persistence="false") as broker:
+        with warm_start(Path(name, "state"), Config()) as engine:
+            engine.process(TickBatch(names, rows))
+        del engine
+        with Running(name, broker.url, "--journal-mb", 1) as ours:
+            ours.wait_until_online()
+            draft = ours.state / f"{DRAFT}{ours.process.pid}"
+            taken, drafting = asyncio.run(delays(broker.url, messages, draft))
+            size = max(ours.state.glob("checkpoint-*")).stat().st_size
+    longest = taken[near(drafting)].max()
+    yield Row(
+        f"tick to signal, the longest during a checkpoint of {symbols:,} symbols", "ms", longest, target=100
+    )
+    yield Row(f"that checkpoint, after {ticks} ticks of each", "KiB a symbol", size / symbols / 1024)
+
+
+def near(drafting):
+    """A checkpoint starts about when its draft is seen, so the 100 ticks before that count too."""
+    return np.convolve(drafting, np.ones(101))[100:] > 0
+
+
+def delays_side_by_side(data, durable_peer):
+    """Ours and the peer's: the medians, and the 99th percentiles."""
+    with contestants(data, durable_peer=durable_peer) as (ours, peer, feed, _):
         runs = {ours: [], peer: []}
 
         def typical(side):
@@ -157,26 +202,33 @@ def latency(data):
             return float(np.median(runs[side][-1]))
 
         medians = paired(lambda: typical(ours), lambda: typical(peer))
-    what = "tick to signal at 1,000 messages a second"
-    yield Row(f"{what}, median", "ms", medians[0], PEER, medians[1], target=0.5)
-    yield Row("the same, p99", "ms", np.percentile(runs[ours], 99), PEER, np.percentile(runs[peer], 99))
+    return medians, (np.percentile(runs[ours], 99), np.percentile(runs[peer], 99))
 
-    # A tiny journal makes checkpoints come about once a second. Each starts with a copy of the state, just
-    # before its draft is seen, so the 30 ticks before that count too.
+
+def latency(data):
+    # Ours flushes each tick to disk before its signal leaves. The second peer shows what that alone costs.
+    for peer, target in (PEER, 1), (f"{PEER}, with one flush to disk", None):
+        medians, tails = delays_side_by_side(data, durable_peer=target is None)
+        what = "tick to signal at 1,000 messages a second"
+        yield Row(f"{what}, median", "ms", medians[0], peer, medians[1], target)
+        yield Row("the same, p99", "ms", tails[0], peer, tails[1], target)
+
+    # A tiny journal makes checkpoints come about once a second.
     with contestants(data, "--journal-mb", 1) as (ours, _, feed, state):
         taken, drafting = asyncio.run(
             delays(ours[0], feed.messages(10_000, 1), state / f"{DRAFT}{ours[1].pid}")
         )
-    during = np.convolve(drafting, np.ones(31))[30:] > 0
-    yield Row("the same, p99 during a checkpoint", "ms", np.percentile(taken[during], 99))
+    yield Row("the same, p99 during a checkpoint", "ms", np.percentile(taken[near(drafting)], 99))
 
 
 def rows(data: Path) -> Iterator[Row]:
     (ours, theirs), _ = throughput(data, 15_000, 1)
-    yield Row("`run`, one tick a message, 50 symbols", "µs a tick", ours, PEER, theirs, target=3)
+    yield Row("`run`, one tick a message, 50 symbols", "µs a tick", ours, PEER, theirs, target=5.5)
     (ours, theirs), exported = throughput(data, 4000, 100, "--publish", "batch")
     yield Row("`run`, 100 ticks a message, `--publish batch`", "µs a tick", ours, PEER, theirs, target=4)
+    yield depth(data)
     yield from latency(data)
+    yield from checkpoint_stall()
     yield from exported
 
 

@@ -264,6 +264,11 @@ class Engine:
         names = list(self.symbols if symbols is None else symbols)
         return Snapshot(self.config, names, self._stages.copy_of(list(map(self._slot, names))))
 
+    def shared_snapshot(self) -> Snapshot:
+        """The state of all symbols, not copied. It is good only until the next tick."""
+        arrays = {name: array[: len(self.symbols)] for name, array in self._stages.arrays().items()}
+        return Snapshot(self.config, self.symbols, arrays)
+
     def forget(self, symbols: Iterable[str]) -> None:
         """Frees the symbols' slots, into which others may move."""
         self._roster.remove(self.symbols[self._slot(symbol)] for symbol in dict.fromkeys(symbols))

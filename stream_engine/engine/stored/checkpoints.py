@@ -58,8 +58,8 @@ class Checkpoints:
             draft = self._new_draft()
             self._complete(position, draft, lambda: draft.write(pack(snapshot)))
 
-    def begin_in_child(self, position: int, snapshot: Callable[[], Snapshot]) -> Callable[[], None]:
-        """Forks, so that a large state is copied and written while this process goes on with its ticks.
+    def begin_in_child(self, position: int, snapshot: Snapshot) -> Callable[[], None]:
+        """Forks, so that a large state is written as it stands now while this process goes on.
 
         Gives the job of waiting for the child. Only that job names the file, so an orphan does no harm.
         """
@@ -112,7 +112,7 @@ class Checkpoints:
             raise Unwritable(f"cannot write a checkpoint in {self.folder}: {error.strerror}") from None
 
 
-def _write_and_exit(draft: IO[bytes], snapshot: Callable[[], Snapshot]) -> NoReturn:
+def _write_and_exit(draft: IO[bytes], snapshot: Snapshot) -> NoReturn:
     """The exit status is an error number."""
     status = errno.ENOMEM
     try:
@@ -122,7 +122,7 @@ def _write_and_exit(draft: IO[bytes], snapshot: Callable[[], Snapshot]) -> NoRet
         os.closerange(3, draft.fileno())
         os.closerange(draft.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         os.nice(5)
-        draft.write(pack(snapshot()))
+        draft.write(pack(snapshot))
         draft.flush()
         status = 0
     except OSError as error:

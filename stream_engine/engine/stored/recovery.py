@@ -46,7 +46,7 @@ def stored_snapshot(path: Path, kind: "type[Engine]") -> Snapshot:
         replay = Replay(kind.restore(snapshot), journal, position)
         for _ in replay:
             pass
-    return replay.engine.snapshot()
+    return replay.engine.shared_snapshot()
 
 
 def changed(engine: "Engine", change: Change) -> "Engine":
@@ -54,7 +54,7 @@ def changed(engine: "Engine", change: Change) -> "Engine":
     if change.put_away:
         engine.forget(change.put_away)
     if change.settings is not None:
-        engine = engine.restore(engine.snapshot(), Config.build(change.settings))
+        engine = engine.restore(engine.shared_snapshot(), Config.build(change.settings))
     for state in change.brought_back.values():
         engine.adopt(_with_a_horizon_of(engine, unpack(state)))
     return engine

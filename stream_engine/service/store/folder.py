@@ -99,7 +99,7 @@ class StateFolder:
         self._work = self._bytes = 0
         self._wants_checkpoint = False
         if len(self.engine.symbols) > MOST_SYMBOLS_COPIED:
-            write = self.checkpoints.begin_in_child(self.journal.last, self.engine.snapshot)
+            write = self.checkpoints.begin_in_child(self.journal.last, self.engine.shared_snapshot())
         else:
             write = functools.partial(self.checkpoints.write, self.journal.last, self.engine.snapshot())
 
@@ -131,7 +131,7 @@ class StateFolder:
     def start_from_here(self) -> None:
         """Makes the engine's present state the start of the record, whatever the journal says."""
         position = self.journal.last + 1
-        self.checkpoints.write(position, self.engine.snapshot())
+        self.checkpoints.write(position, self.engine.shared_snapshot())
         self._start_from(position)
 
     def _start_from(self, position: int) -> None:

@@ -52,6 +52,7 @@ def test_the_engine_waits_for_a_broker_and_outlives_its_restart(mosquitto, state
             publish(broker.url, TICKS[2000:])
             assert listener.wait_for_signals(len(TICKS)) == unbroken_signals(TICKS)
             assert listener.wait_for_status(state="online", ticks=len(TICKS))["sessions_lost"] == 0
+            assert serving.counters.broker_dropped == 0
 
 
 def test_a_broker_that_forgets_the_session_is_reported(mosquitto, state, caplog):
