@@ -62,6 +62,7 @@ class Config(Section, frozen=True, kw_only=True):
     cost_bps: Bps = 0.0
     spread_bps: Bps | None = None
     latency: str = "50ms"
+    bar_grace: str = "1s"  # how long after its end a time bar closes if no tick does it
     min_confidence: Annotated[float, Meta(ge=0.5, lt=1)] = 0.55
     basket: Literal["all"] | tuple[str | tuple[str, ...], ...] = ()  # one basket's symbols, or several
     features: tuple[str, ...] = ()  # the user's own columns
@@ -78,7 +79,7 @@ class Config(Section, frozen=True, kw_only=True):
             raise InputError(
                 f"bar {self.bar!r} is not understood; use tick, a count like 50t, or a time like 5s or 1m"
             ) from None
-        _ = self.latency_ns
+        _ = self.latency_ns, duration_ns(self.bar_grace)
         self._check_horizons()
         members = [symbol for basket in self.baskets for symbol in basket]
         if len(set(members)) < len(members):
@@ -115,6 +116,16 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def latency_ns(self) -> int:
         return 0 if re.fullmatch(r"0+(\.0+)?\s*(us|ms|s)?", self.latency) else duration_ns(self.latency, 1000)
+
+    @property
+    def grace_ns(self) -> int:
+        """0 for tick and count bars."""
+        return duration_ns(self.bar_grace) if self.bar_ns else 0
+
+    @property
+    def trading_terms(self) -> tuple[int, int, float | None]:
+        """Trades that were made on other terms cannot be added up with these."""
+        return self.latency_ns, self.grace_ns, self.spread_bps
 
     @property
     def bar_ticks(self) -> int:

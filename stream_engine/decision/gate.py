@@ -1,4 +1,4 @@
-"""Makes a call only while the forecasts have proven skill, and this one is confident and covers its cost."""
+"""Makes a call only while the forecasts have proven skill, and this one is confident and covers its costs."""
 
 from typing import NamedTuple
 
@@ -88,7 +88,9 @@ def _advance(piece: Piece, state: GateState, settings: GateSettings) -> None:
             signal.horizon, signal.expires = horizon, _expiry(step, settings.lanes[horizon])
             lean = 1 if signal.p_up > 0.5 else -1
             signal.reason = (
-                STALE if step.stale else _reason(state.test[slot, horizon], signal, lean, settings)
+                STALE
+                if step.stale
+                else _reason(state.test[slot, horizon], signal, lean, step.spread_bps, settings)
             )
             signal.direction = lean if signal.reason == CALL else 0
             state.latest[slot, horizon] = signal
@@ -115,13 +117,13 @@ def _expiry(step: Record, lane: Record) -> int:
 
 
 @inline
-def _reason(test: Record, signal: Record, lean: int, settings: GateSettings) -> int:
+def _reason(test: Record, signal: Record, lean: int, spread_bps: float, settings: GateSettings) -> int:
     if test.trials < WARM_UP_TRIALS:
         return WARMING_UP
     if not min(test.against_coin, test.against_base_rate) >= settings.proof:
         return NO_SKILL
     if signal.p_up == 0.5 or not max(signal.p_up, 1 - signal.p_up) >= settings.min_confidence:
         return LOW_CONFIDENCE
-    if lean * signal.expected_bps < settings.cost_bps:
+    if not lean * signal.expected_bps > spread_bps + settings.cost_bps:
         return BELOW_COST
     return CALL

@@ -14,6 +14,7 @@ from stream_engine.compiled.pinning import call_each, pin
 from stream_engine.records.signals import SIGNAL
 from stream_engine.records.stage import Stage
 from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
+from stream_engine.records.trades import NO_TRADES, TRADE
 
 PIECE = 2048  # ticks: they stay in cache from one stage to the next
 _WORTH_THREADS = 1024
@@ -25,10 +26,11 @@ Link = Stage[Any] | Callable[[Piece], None]  # Python can run between the kernel
 
 
 class Made(NamedTuple):
-    """The signals of one piece."""
+    """The signals and trades of one piece."""
 
     closers: Array  # for each step, the place in the batch of the tick that closed it
     signals: Array  # steps × their signals' bytes, which NumPy copies sooner than records
+    trades: Array
 
 
 class Worker:
@@ -79,8 +81,12 @@ class Worker:
                 places = share[start : start + PIECE]
                 self.load(batch, slots, places)
                 self.run()
-                steps = self.piece.counts.item()[1]
-                made.append(Made(places[self.piece.steps["tick"][:steps]], self.signal_bytes[:steps].copy()))
+                _, steps, *_, finished = self.piece.counts.item()
+                closers, trades = places[self.piece.steps["tick"][:steps]], NO_TRADES
+                if finished:
+                    trades = self.piece.trades[:finished].copy()
+                    trades["tick"] = places[trades["tick"]]
+                made.append(Made(closers, self.signal_bytes[:steps].copy(), trades))
         return made
 
 
@@ -91,8 +97,10 @@ class Chain:
         places: Array = np.arange(2)
         self._scatter = bind(_scatter, places, places, *[self._workers[0].signal_bytes] * 2)
 
-    def take(self, batch: TickBatch, slots: Array, groups: Callable[[Array], Array], threads: int) -> Array:
-        """The signals in the order of the ticks. `slots` has one for each of the batch's symbols.
+    def take(
+        self, batch: TickBatch, slots: Array, groups: Callable[[Array], Array], threads: int
+    ) -> tuple[Array, Array]:
+        """Signals and trades in the order of the ticks. `slots` has one for each of the batch's symbols.
 
         Baskets and lone symbols share nothing, so each one's ticks are run together.
         """
@@ -103,7 +111,9 @@ class Chain:
         if len(places) < _WORTH_SORTING or not np.ptp(by_symbol := groups(slots)):
             made = self._workers[0].take(batch, slots, [places])
             parts = [part.signals for part in made] or [self._workers[0].signal_bytes[:0]]
-            return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(SIGNAL).ravel()
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(SIGNAL).ravel(), _trades(
+                made
+            )
 
         by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[batch.rows["symbol"][places]]
         order = np.argsort(by_tick, kind="stable")  # by radix
@@ -116,13 +126,21 @@ class Chain:
             lists = pool.map(lambda worker: worker.take(batch, slots, shares), self._workers[:threads])
             return self._in_order([part for made in lists for part in made], count)
 
-    def _in_order(self, made: list[Made], ticks: int) -> Array:
+    def _in_order(self, made: list[Made], ticks: int) -> tuple[Array, Array]:
         steps = np.bincount(np.concatenate([part.closers for part in made]), minlength=ticks)
         ends = np.cumsum(steps)
         signals, next_places = np.empty((ends[-1], made[0].signals.shape[1]), np.uint8), ends - steps
         for part in made:
             self._scatter(part.closers, next_places, part.signals, signals)
-        return signals.view(SIGNAL).ravel()
+        return signals.view(SIGNAL).ravel(), _trades(made)
+
+
+def _trades(made: list[Made]) -> Array:
+    parts = [part.trades for part in made if len(part.trades)] or [NO_TRADES]
+    if len(parts) == 1 and len(parts[0]) < 2:
+        return parts[0]
+    trades = np.concatenate([part.view(f"V{TRADE.itemsize}") for part in parts]).view(TRADE)
+    return trades.take(np.argsort(trades["tick"], kind="stable"))
 
 
 def _read_only(array: Array) -> Array:

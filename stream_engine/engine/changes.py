@@ -16,7 +16,7 @@ from stream_engine.market.inputs import inputs_of
 from stream_engine.records.lanes import Lanes
 
 # Nothing learned depends on these.
-_FREE = ("cost_bps", "spread_bps", "latency", "min_confidence", "max_symbols", "candle_time")
+_FREE = ("cost_bps", "spread_bps", "latency", "bar_grace", "min_confidence", "max_symbols", "candle_time")
 # State is carried over a change of these, as far as it still applies.
 _CARRIED = ("horizon", "basket", "features")
 
@@ -52,6 +52,8 @@ def describe_changes(stored: Config, given: Config) -> list[str]:
     )
     if moved := [member for member in members if _basket(stored, member) != _basket(given, member)]:
         sentences.append(f"The basket of {_listed(moved)} has changed, so what depends on it starts afresh.")
+    if stored.trading_terms != given.trading_terms:
+        sentences.append("The backtest starts afresh, as latency, spread_bps or bar_grace has changed.")
     return sentences
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -25,11 +25,14 @@ from stream_engine.engine.roster import Roster, symbols_in
 from stream_engine.engine.single import STEPS, UNFIT, Single
 from stream_engine.engine.snapshot import Snapshot
 from stream_engine.engine.stages import build_stages
-from stream_engine.evaluation.scorecard import Card
+from stream_engine.evaluation.backtest import Backtest
+from stream_engine.evaluation.card import Card
+from stream_engine.evaluation.scorecard import Scorecard
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
 from stream_engine.market.leaders import Leaders
 from stream_engine.market.order import Order
+from stream_engine.market.spread import Spread
 from stream_engine.models.leaks import Leaks
 from stream_engine.models.model import Model
 from stream_engine.models.network.model import Network
@@ -61,7 +64,7 @@ class Engine:
 
     def _build(self, config: Config) -> None:
         self.config = config
-        self.horizons = horizons = config.horizons
+        self.horizons = config.horizons
         self._stages = build_stages(config)
         self.stages = stages = self._stages.by_name
         self.models = {name: stage for name, stage in stages.items() if isinstance(stage, Model)}
@@ -69,9 +72,14 @@ class Engine:
         self.mixer, self.gate = cast(Mixer, stages["mixer"]), cast(Gate, stages["gate"])
         self.network = cast(Network, stages["network"])
         self.scorekeeper = cast(Scorekeeper, stages["scorekeeper"])
-        self._roster = roster = Roster(config, stages)
+        self.backtest = cast(Backtest, stages["backtest"])
+        self._scorecard = Scorecard(config, self.scorekeeper, self.backtest, cast(Spread, stages["spread"]))
+        self._roster = Roster(config, dict(stages))
+        self._link()
 
-        links: list[Link] = list(stages.values())
+    def _link(self) -> None:
+        roster, horizons = self._roster, self.horizons
+        links: list[Link] = list(roster.stages.values())
         if extra := self.extra:
             names = [each.name for each in self.network.inputs]
             links.insert(
@@ -96,8 +104,8 @@ class Engine:
         """
         self._check_basket()
         slots = self._roster.slots_of(ticks)
-        rows = self._chain.take(ticks, slots, self._roster.groups, self.threads)
-        return SignalBatch(self.symbols, self.horizons, rows)
+        rows, trades = self._chain.take(ticks, slots, self._roster.groups, self.threads)
+        return SignalBatch(self.symbols, self.horizons, rows, trades)
 
     def update(
         self,
@@ -218,7 +226,7 @@ class Engine:
         slot = self._slot(symbol)
 
         def at(index: int) -> Card:
-            card = self.scorekeeper.card(slot, index, self.mixer.shares(slot, index))
+            card = self._scorecard.card(slot, index, self.mixer.shares(slot, index))
             if leaks := cast(Leaks | None, self.stages.get("leaks")):
                 card["notes"][:0] = leaks.notes(slot, index)
             return card
@@ -226,12 +234,27 @@ class Engine:
         if horizon is not None or len(self.horizons) == 1:
             return at(self.config.horizon_index(horizon))
         cards = {str(label): at(index) for index, label in enumerate(self.horizons)}
-        return cards[str(self.horizons[0])] | {"by_horizon": cards}
+        return {**cards[str(self.horizons[0])], "by_horizon": cards}
 
     def scorecard(self, horizon: Label = None) -> dict[str, Card]:
         """Each symbol's `card`."""
         self.config.horizon_index(horizon)
         return {symbol: self.card(symbol, horizon) for symbol in self.symbols}
+
+    def scores(self) -> "pd.DataFrame":
+        """One row for each symbol and horizon, best first."""
+        from stream_engine.evaluation.scores import score_table
+
+        scores: pd.DataFrame = score_table(self.scorecard(), self.horizons).to_pandas()
+        return scores
+
+    def backtest_also(self, latencies_ns: Sequence[int]) -> Backtest:
+        """From now on, also trades the calls at each of these latencies. Snapshots leave that out."""
+        backtest = Backtest(self.config, latencies_ns)
+        backtest.reserve(len(self.backtest.state.market))
+        self._roster.stages["other_latencies"] = backtest
+        self._link()
+        return backtest
 
     def explain(self, symbol: str, horizon: Label = None) -> dict[str, Any]:
         """What lay behind the symbol's latest signal."""
@@ -288,6 +311,7 @@ class Engine:
         except BaseException:
             self._roster.remove(reversed(snapshot.symbols))
             raise
+        self.backtest.take_over(snapshot.config, slots)
         self._roster.link(snapshot.symbols)
 
     @classmethod

@@ -169,14 +169,21 @@ def _decision(move: _Move, horizon: int) -> None:
 
 
 def _scores(move: _Move, horizon: int) -> None:
+    """The record of skill stays. Earnings were tallied by other rules, and start afresh."""
     move.same("scorekeeper.record", "block block_steps price reason quoted_steps last_change scored", 0)
-    move.same(
-        "scorekeeper.record", "outcome_sum momentum_sum last_move moves size_sum square_sum product_sum", 0
-    )
-    move.put("scorekeeper.record.direction", move["gate.latest.direction"], 0)
-    move.same("scorekeeper.pending", "price p_up base_rate_lean momentum_lean last_change direction")
-    move.same("scorekeeper.pending", "half_spread_bps entered")
+    move.same("scorekeeper.record", "outcome_sum momentum_sum", 0)
+    move.same("scorekeeper.pending", "p_up base_rate_lean momentum_lean last_change direction")
     move.same("scorekeeper", "bins", 0)
-    blocks = move["scorekeeper.blocks"]
-    move.put("scorekeeper.blocks", blocks, 0, slice(None), slice(tallies.SEPARATE))
+    blocks, ts, skill = move["scorekeeper.blocks"], move["moves.path.clock"], slice(tallies.SEPARATE)
+    move.put("scorekeeper.blocks", blocks[:, :, skill], 0, slice(None), skill)
     move.put("scorekeeper.blocks", blocks[:, :, tallies.SCORED] / horizon, 0, slice(None), tallies.SEPARATE)
+    move.put("scorekeeper.record.ts", ts, 0)
+    move.put("scorekeeper.starts", np.repeat(ts[:, None], tallies.BLOCKS, axis=1), 0)  # blocks had no times
+
+    moves = move["scorekeeper.record.moves"]
+    move.put("spread.estimates.moves", np.nan_to_num(moves).clip(0, 1e18).astype(np.int64), 0)
+    for name in ("size", "square", "product"):
+        move.put(
+            f"spread.estimates.mean_{name}", move[f"scorekeeper.record.{name}_sum"] / np.maximum(moves, 1), 0
+        )
+    move.put("spread.estimates.price", move["bars.book.last_trade"], 0)

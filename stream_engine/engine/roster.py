@@ -1,6 +1,6 @@
 """Gives each symbol its slot in the stages' arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,11 +23,11 @@ def symbols_in(batches: Iterable[TickBatch]) -> set[str]:
 
 
 class Roster:
-    def __init__(self, config: Config, stages: Mapping[str, Stage[Any]]) -> None:
+    def __init__(self, config: Config, stages: dict[str, Stage[Any]]) -> None:
         self.symbols: list[str] = []  # by slot; it only grows, and is replaced when symbols leave
         self.slots: dict[str, int] = {}
         self.refused = 0
-        self._limit, self._stages = config.max_symbols, stages
+        self._limit, self.stages = config.max_symbols, stages
         self._baskets = {symbol: basket for basket in config.baskets for symbol in basket}
 
     def admits(self, symbol: str) -> bool:
@@ -51,7 +51,7 @@ class Roster:
         """Frees their slots. The symbols of the last slots move into the gaps."""
         names, touched = list(self.symbols), []
         arrays = [
-            pair for stage in self._stages.values() for pair in zip(stage.state, stage.blank, strict=True)
+            pair for stage in self.stages.values() for pair in zip(stage.state, stage.blank, strict=True)
         ]
         for symbol in list(symbols):
             slot, last = self.slots.pop(symbol), names.pop()
@@ -78,7 +78,7 @@ class Roster:
 
     def groups(self, slots: Array) -> Array:
         """A number for each slot, which only the members of one basket share."""
-        groups: Array = self._stages["bars"].state.basket[slots].max(axis=1)
+        groups: Array = self.stages["bars"].state.basket[slots].max(axis=1)
         return groups
 
     def basket_of(self, symbol: str) -> tuple[str, ...]:
@@ -87,15 +87,15 @@ class Roster:
 
     def link(self, symbols: Iterable[str]) -> None:
         """Writes the slots of these symbols' baskets into each array that is named `basket`."""
-        arrays = [stage.state.basket for stage in self._stages.values() if hasattr(stage.state, "basket")]
+        arrays = [stage.state.basket for stage in self.stages.values() if hasattr(stage.state, "basket")]
         for symbol in {member for each in symbols for member in self.basket_of(each)} & self.slots.keys():
             members = [self.slots.get(member, NOBODY) for member in self.basket_of(symbol)]
             for array in arrays:
                 array[members[0]] = members + [NOBODY] * (array.shape[1] - len(members))
-            self._stages["bars"].state.bar["members"][members[0]] = len(members)
+            self.stages["bars"].state.bar["members"][members[0]] = len(members)
 
     def _reserve(self, count: int) -> None:
-        held = len(self._stages["bars"].state.bar)
+        held = len(self.stages["bars"].state.bar)
         if count > held:  # grow by half at least, so that copying costs little a symbol
-            for stage in self._stages.values():
+            for stage in self.stages.values():
                 stage.reserve(min(max(count, held * 3 // 2), self._limit))

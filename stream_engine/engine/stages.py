@@ -9,6 +9,7 @@ from stream_engine.decision.gate import Gate
 from stream_engine.decision.magnitude import Magnitude
 from stream_engine.decision.mixer import Mixer
 from stream_engine.engine.extra import Extra
+from stream_engine.evaluation.backtest import Backtest
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.market.bars import Bars
 from stream_engine.market.columns import Columns
@@ -19,6 +20,7 @@ from stream_engine.market.leaders import Leaders
 from stream_engine.market.moves import Moves
 from stream_engine.market.order import Order
 from stream_engine.market.queue import Queue
+from stream_engine.market.spread import Spread
 from stream_engine.models.leaks import Leaks
 from stream_engine.models.registry import MODELS
 from stream_engine.records.lanes import Lanes
@@ -53,6 +55,7 @@ def build_stages(config: Config) -> Stages:
         "order": Order(config),
         "bars": Bars(config),
         "moves": Moves(config),
+        "spread": Spread(config),
         "features": Features(),
         "flows": Flows(config),
         **({"leaders": Leaders(config)} if config.baskets else {}),
@@ -64,6 +67,7 @@ def build_stages(config: Config) -> Stages:
         "magnitude": Magnitude(config),
         "gate": Gate(config),
         "scorekeeper": Scorekeeper(config),
+        "backtest": Backtest(config),
     }
     sizes = Sizes(
         basket=config.basket_width,

@@ -3,19 +3,20 @@
 Outcomes overlap and calls come in bursts, so single steps are far from independent. Long blocks nearly are.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array
+from stream_engine.compiled.kernel import Array, bind, kernel
+from stream_engine.evaluation.card import Interval
 
 Z_95 = 1.959964
 FALSE_VERDICTS = 0.01  # the chance that a test ever passes wrongly, however often it is looked at
 FEWEST_BLOCKS = 5.0
 TIGHTEST_AT = 100.0  # separate outcomes: the anytime boundary is lowest at about ten times this many
-
-Interval = list[float] | None
 
 
 class Average(NamedTuple):
@@ -23,6 +24,9 @@ class Average(NamedTuple):
     error: float  # standard error
     size: float  # how many were averaged
     blocks: float  # how many blocks of equal weight they are spread over, in effect
+
+    def less(self, amount: float) -> "Average":
+        return Average(self.value - amount, *self[1:])
 
     def interval(self, ceiling: float = math.inf) -> Interval:
         """95%, by Student's t over the blocks."""
@@ -48,12 +52,12 @@ class Average(NamedTuple):
             min(max((centre + margin) / scale, share), 1.0),
         ]
 
-    def is_surely_positive(self, overlap: float) -> bool:
+    def is_surely_positive(self, overlap: float, risk: float = FALSE_VERDICTS) -> bool:
         """A test that may be repeated at every step: the normal-mixture boundary of a confidence sequence."""
         if not self._measurable():
             return False
         age = max(self.size / overlap, self.blocks) / TIGHTEST_AT
-        z = math.sqrt((1 + 1 / age) * math.log((1 + age) / (2 * FALSE_VERDICTS) ** 2))
+        z = math.sqrt((1 + 1 / age) * math.log((1 + age) / (2 * risk) ** 2))
         return self.value > self._student(z) * self.error
 
     def _measurable(self) -> bool:
@@ -65,18 +69,25 @@ class Average(NamedTuple):
         return math.sqrt(freedom * math.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2))
 
 
-def averages(sums: Array, counts: Array) -> list[Average]:
-    """One average for each row of `sums` and `counts`, whose columns are the blocks."""
-    with np.errstate(all="ignore"):
-        totals = counts.sum(axis=1)
-        values = sums.sum(axis=1) / totals
-        residuals = sums - values[:, None] * counts
-        blocks = totals**2 / _row_dots(counts, counts)
-        shared = np.maximum(_row_dots(residuals[:, 1:], residuals[:, :-1]), 0)  # between neighbouring blocks
-        errors = np.sqrt((_row_dots(residuals, residuals) + 2 * shared) * blocks / (blocks - 1)) / totals
-    return list(map(Average, values.tolist(), errors.tolist(), totals.tolist(), blocks.tolist()))
+def average(sums: Array, counts: Array) -> Average:
+    """Each of the two has one number for each block."""
+    return Average(*_compiled()(sums, counts))
 
 
-def _row_dots(left: Array, right: Array) -> Array:
-    dots: Array = (left * right).sum(axis=1)
-    return dots
+@functools.cache
+def _compiled() -> Callable[[Array, Array], tuple[float, float, float, float]]:
+    strided = np.zeros(4)[::2]
+    return bind(_average, strided, strided)
+
+
+@kernel
+def _average(sums: Array, counts: Array) -> tuple[float, float, float, float]:
+    total = size = count_squares = squares = shared = last = 0.0
+    for i in range(len(sums)):
+        total, size, count_squares = total + sums[i], size + counts[i], count_squares + counts[i] * counts[i]
+    value, blocks = total / size, size * size / count_squares
+    for i in range(len(sums)):
+        residual = sums[i] - value * counts[i]
+        squares, shared, last = squares + residual * residual, shared + residual * last, residual
+    # Neighbouring blocks may share some of their luck.
+    return value, np.sqrt((squares + 2 * max(shared, 0.0)) * blocks / (blocks - 1)) / size, size, blocks

@@ -9,10 +9,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_engine.evaluation import wording
-from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE, Card
+from stream_engine.evaluation.card import COSTS_UNKNOWN, EDGE, NO_EDGE, PREDICTABLE, Card
+from stream_engine.evaluation.scores import at_horizons, ranked
 
-COLOURS = {EDGE: "green", PREDICTABLE: "yellow", NO_EDGE: "default"}
-MOST_IN_FULL = 20  # more symbols get a line each
+COLOURS: dict[str, str] = {EDGE: "green", COSTS_UNKNOWN: "cyan", PREDICTABLE: "yellow", NO_EDGE: "default"}
+MOST_IN_FULL = 20  # cards; more get a line each
 WIDEST_CELL = 32  # one long name should not push every line apart
 _INDENT = (0, 0, 0, 2)
 
@@ -25,15 +26,18 @@ def print_scorecard(cards: Mapping[str, Card]) -> None:
 
 
 def render_scorecard(cards: Mapping[str, Card]) -> RenderableType:
-    if len(cards) > MOST_IN_FULL:
-        return Group(*_in_brief(cards))
-    parts = [part for symbol, card in cards.items() for part in (Text(), *_in_full(symbol, card))]
-    return Group(*parts[1:])
+    pairs = [(symbol, each) for symbol, card in cards.items() for each in at_horizons(card)]
+    if len(pairs) > MOST_IN_FULL:
+        return Group(*_in_brief(cards), Text("The full cards are in --json, --scores and --report.", "dim"))
+    several = len(pairs) > len(cards)
+    parts = [part for symbol, card in pairs for part in (Text(), *_in_full(symbol, card, several))]
+    return Group(*parts[1:], *([Text(), *_in_brief(cards)] if several else []))
 
 
-def _in_full(symbol: str, card: Card) -> Iterator[RenderableType]:
+def _in_full(symbol: str, card: Card, several: bool) -> Iterator[RenderableType]:
+    name = wording.printable(symbol) + (f" at {card['horizon']}" if several else "")
     verdict = card["verdict"]
-    yield Text.assemble((f"{wording.printable(symbol)}: ", "bold"), (verdict, f"bold {COLOURS[verdict]}"))
+    yield Text.assemble((f"{name}: ", "bold"), (verdict, f"bold {COLOURS[verdict]}"))
     yield Padding(Text(card["summary"]), _INDENT, expand=False)
     table = Table(
         Column(no_wrap=True),
@@ -54,11 +58,10 @@ def _in_full(symbol: str, card: Card) -> Iterator[RenderableType]:
 
 def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
     """Lines are laid out here, because a Rich table of thousands of rows takes seconds."""
-    rows = [["symbol", "verdict", *wording.OVERVIEW]]
-    for symbol in wording.ranked(cards):
-        card = cards[symbol]
+    rows = [["symbol", "verdict", "horizon", *wording.OVERVIEW]]
+    for symbol, card in ranked(cards):
         name = wording.printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
-        rows.append([name, card["verdict"], *wording.overview(card)])
+        rows.append([name, card["verdict"], str(card["horizon"]), *wording.overview(card)])
     widths = [min(max(map(cell_len, column)), WIDEST_CELL) for column in zip(*rows, strict=True)]
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
@@ -66,4 +69,3 @@ def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
         yield Text.assemble(row[0], gaps[0], "  ", (row[1], COLOURS.get(row[1], "")), gaps[1], *figures)
     if any(card["quoted"] < 0.5 for card in cards.values()):
         yield Text("* No quotes: bid-ask bounce may be all of the skill.", "dim")
-    yield Text("Intervals, baselines and each model's share are in --json and --report.", "dim")

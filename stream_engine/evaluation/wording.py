@@ -1,12 +1,12 @@
 """A scorecard's figures as text, for the terminal and the report alike."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE, Card
+from stream_engine.evaluation.card import NO_EDGE, VERDICTS, Card
 
 ABSENT = "–"
-VERDICTS = (EDGE, PREDICTABLE, NO_EDGE)  # best first
-OVERVIEW = ("skill", "hit rate", "coverage", "net bps")
+OVERVIEW = ("skill", "hit rate", "coverage", "trades", "net bps", "of late")
 
 
 def printable(text: str) -> str:
@@ -31,21 +31,24 @@ def ranked(cards: Mapping[str, Card]) -> list[str]:
 
 def overview(card: Card) -> list[str]:
     """The figures that `OVERVIEW` names."""
-    shares = (percent(card[name]) for name in ("skill", "hit_rate", "coverage"))
-    return [*shares, bps(card["net_bps"])]
+    shares = map(percent, (card["skill"], card["hit_rate"], card["coverage"]))
+    return [*shares, f"{card['round_trips']:,}", bps(card["net_bps"]), bps(card["recent"]["net_bps"])]
 
 
 def figures(card: Card) -> list[tuple[str, str, str, str]]:
     """Rows of a label, a value, its 95% interval and a remark."""
 
+    fields: Mapping[str, Any] = card
+    recent = card["recent"]
+
     def row(
         label: str, name: str, show: Callable[[float | None], str], remark: str
     ) -> tuple[str, str, str, str]:
-        interval = card.get(f"{name}_interval")
-        return label, show(card[name]), " to ".join(map(show, interval)) if interval else "", remark
+        interval = fields.get(f"{name}_interval")
+        return label, show(fields[name]), " to ".join(map(show, interval)) if interval else "", remark
 
     def baselines(figure: str) -> str:
-        rules = card["baselines"].items()
+        rules = fields["baselines"].items()
         return ", ".join(f"{name.replace('_', ' ')} {percent(rule[figure])}" for name, rule in rules)
 
     rows = [
@@ -59,11 +62,19 @@ def figures(card: Card) -> list[tuple[str, str, str, str]]:
         row("coverage", "coverage", percent, f"{card['calls']:,} calls in {card['steps']:,} steps"),
     ]
     if card["round_trips"]:
-        spread = "spread" if card["quoted"] >= 0.5 else "estimated spread"
-        gross = f"a call: move {bps(card['move_bps'])} less {spread} {bps(card['spread_bps'])}"
+        spread = "spread" if card["spread_source"] in ("quoted", "stated") else "estimated spread"
+        gross = f"a trade: move {bps(card['move_bps'])} less {spread} {bps(card['spread_bps'])}"
         break_even = bps(card["break_even_cost_bps"]) if card["break_even_cost_bps"] else "none"
         net = f"at a cost of {card['cost_bps']:g}; break-even cost: {break_even}"
+        total = f"{card['round_trips']:,} trades; deepest drawdown {bps(card['max_drawdown_bps'])}"
         rows += [row("gross bps", "gross_bps", bps, gross), row("net bps", "net_bps", bps, net)]
+        rows.append(row("total bps", "total_bps", bps, total))
+    if card["timing_bps"] is not None and card["verdict"] != NO_EDGE:
+        rows.append(row("timing bps", "timing_bps", bps, "saved on an order by waiting when that pays"))
+    lately = (
+        f"hit rate {percent(recent['hit_rate'])}, net {bps(recent['net_bps'])} bps" if card["calls"] else ""
+    )
+    rows.append(("recent skill", percent(recent["skill"]), "", lately))
     return rows
 
 

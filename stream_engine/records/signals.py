@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_engine.records.iso_times import iso_times
+from stream_engine.records.trades import NO_TRADES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -61,6 +62,7 @@ class SignalBatch(NamedTuple):
     symbols: Sequence[str]  # by slot
     horizons: Sequence[int | str]
     rows: NDArray[Any]  # SIGNAL
+    trades: NDArray[Any] = NO_TRADES  # those that the backtest finished at the same ticks, in order
 
     def signals(self) -> list[Signal]:
         stored = self.rows.tobytes()

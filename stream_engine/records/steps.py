@@ -7,6 +7,7 @@ import numpy as np
 from stream_connectors.ticks import CANDLE, LEVELS, TICK
 from stream_engine.compiled.kernel import Array, Record, inline, view
 from stream_engine.records.signals import SIGNAL
+from stream_engine.records.trades import TRADE
 
 NOBODY = -1  # in place of a slot
 LEVEL = 1e-12  # a smaller relative move is no move
@@ -22,6 +23,7 @@ COUNTS = np.dtype(
         ("deeper_levels", "i8"),
         ("own_features", "i8"),  # 0 if these ticks have none
         ("unfit", "i8"),  # ticks left out because the candles among them cannot be dated
+        ("trades", "i8"),
     ]
 )
 
@@ -34,6 +36,7 @@ TAPE = np.dtype(
         ("price", "f8"),  # tracked
         ("bid", "f8"),  # both NaN unless the price is their mid
         ("ask", "f8"),
+        ("spread_bps", "f8"),  # what a round trip would pay
         ("candle_ns", "i8"),  # the usual length of the symbol's candles; 0 for other ticks
         ("taken", "?"),  # false for a repeat, and for a row that is no market tick; then all else is void
         ("priced", "?"),  # false if it has only the user's features
@@ -75,6 +78,7 @@ STEP = np.dtype(
         ("side", "i1"),  # the takers', on balance
         ("members", "i1"),  # of the symbol's basket, itself included
         ("stale", "?"),
+        ("spread_bps", "f8"),  # what a round trip would pay; infinite while it cannot be estimated yet
         # From the moves. A pause, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level
@@ -142,6 +146,7 @@ class Piece(NamedTuple):
     past_inputs: Array  # lessons × inputs: those of a studied lesson's step
     opinions: Array  # steps × horizons × models: each model's p_up, NaN where it abstains
     signals: Array  # steps × horizons
+    trades: Array  # TRADE: those that the backtest finished
 
 
 class Sizes(NamedTuple):
@@ -175,6 +180,7 @@ def blank_piece(ticks: int, sizes: Sizes) -> Piece:
         np.zeros((lessons, sizes.inputs), np.float32),
         np.full((steps, sizes.horizons, sizes.models), np.nan),
         np.zeros((steps, sizes.horizons), SIGNAL),
+        np.zeros(2 * ticks * sizes.horizons, TRADE),  # a tick can finish a trade and the one queued after it
     )
 
 

@@ -13,7 +13,7 @@ from stream_connectors.files.reader import TickReader
 from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
 from stream_engine.engine.core import Engine
-from stream_engine.evaluation.scorecard import Card
+from stream_engine.evaluation.card import Card
 from stream_engine.progress import progress
 from stream_engine.records.signal_files import Write, signal_file
 from stream_engine.records.signals import SignalBatch

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from stream_engine.evaluation import wording
-from stream_engine.evaluation.scorecard import Card
+from stream_engine.evaluation.card import Card
 from stream_engine.records.iso_times import iso_time
 from stream_engine.report import charts
 from stream_engine.report.history import History

@@ -17,7 +17,7 @@ from stream_engine.config.engine import Config
 from stream_engine.engine.core import Engine
 from stream_engine.engine.roster import symbols_in
 from stream_engine.evaluation import tallies
-from stream_engine.evaluation.intervals import Average, averages
+from stream_engine.evaluation.intervals import Average, average
 from stream_engine.research.genetic import Choice, Integer, Parameter, Progress, Real, Values, search
 
 SPACE: dict[str, Parameter] = {
@@ -114,7 +114,7 @@ def tune(
     winner = with_values(start, found.values)
     winner_gains = _gains(searched, held_out, winner)
     sums = np.array([start_gains.sums, winner_gains.sums, winner_gains.sums - start_gains.sums])
-    start_skill, winner_skill, gain = averages(sums[:, 1:], np.tile(start_gains.counts[1:], (3, 1)))
+    start_skill, winner_skill, gain = (average(row[1:], start_gains.counts[1:]) for row in sums)
     return Tuning(
         Trial(start, start_values, start_gains.searched_skill, start_skill),
         Trial(winner, found.values, winner_gains.searched_skill, winner_skill),
