@@ -13,6 +13,10 @@ from stream_engine.cli.engine_options import EngineOptions, with_engine_options
 def replay(
     files: options.TickFiles,
     out: Annotated[Path | None, Option(metavar="FILE", help="Signals, as .csv, .jsonl or .parquet.")] = None,
+    trades: Annotated[Path | None, Option(metavar="FILE", help="The backtest's trades, likewise.")] = None,
+    scores: Annotated[
+        Path | None, Option(metavar="FILE", help="A row for each symbol and horizon, best first.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the scorecard as JSON.")] = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="A page of charts; works offline.")
@@ -32,8 +36,10 @@ def replay(
     Examples:
       stream-engine replay trades.csv --cost-bps 2 --report report.html
       stream-engine replay a.csv.gz b.parquet --horizon 1s,10s,60s --basket all --out signals.parquet
+      stream-engine replay quotes.csv --latency 200ms --trades trades.csv --scores scores.csv
       stream-engine replay history.csv --state .stream-engine
     """
+    from stream_connectors.errors import InputError
     from stream_connectors.files.outputs import refuse_overwriting
     from stream_connectors.files.reader import TickReader
     from stream_engine.config.loading import load_table
@@ -45,8 +51,11 @@ def replay(
 
         stored = stored_settings(state)
     settings = engine.settings(stored)
-    for output in out, report:
+    outputs = [output for output in (out, trades, scores, report) if output]
+    for output in outputs:
         refuse_overwriting(output, [*files, engine.config])
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise InputError("two outputs have the same name; give each its own")
     fields = load_table(engine.config, "fields") or None
     reader = TickReader(
         files,
@@ -60,7 +69,11 @@ def replay(
     )
     names = ["standard input" if str(file) == "-" else file.name for file in files]
     cards = reader.in_order(
-        lambda: replay_files(reader, names, settings, out=out, report=report, state=state), out
+        lambda: replay_files(
+            reader, names, settings, out=out, trades=trades, scores=scores, report=report, state=state
+        ),
+        out,
+        trades,
     )
 
     if as_json:

@@ -79,7 +79,11 @@ class Config(Section, frozen=True, kw_only=True):
             raise InputError(
                 f"bar {self.bar!r} is not understood; use tick, a count like 50t, or a time like 5s or 1m"
             ) from None
-        _ = self.latency_ns, duration_ns(self.bar_grace)
+        for name, read in ("latency", lambda _: self.latency_ns), ("bar_grace", duration_ns):
+            try:
+                read(getattr(self, name))
+            except InputError as error:
+                raise InputError(f"setting {name!r}: {error}") from None
         self._check_horizons()
         members = [symbol for basket in self.baskets for symbol in basket]
         if len(set(members)) < len(members):

@@ -33,8 +33,11 @@ def _read(path: Path | str | None) -> dict[str, Any]:
     if path is None:
         return {}
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read the settings in {path}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    if isinstance(service := settings.get("service"), dict) and "bar_grace" in service:
+        settings.setdefault("bar_grace", service.pop("bar_grace"))  # the backtest needs it, in a replay too
+    return settings

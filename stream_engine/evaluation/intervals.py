@@ -71,11 +71,11 @@ class Average(NamedTuple):
 
 def average(sums: Array, counts: Array) -> Average:
     """Each of the two has one number for each block."""
-    return Average(*_compiled()(sums, counts))
+    return Average(*compiled_average()(sums, counts))
 
 
 @functools.cache
-def _compiled() -> Callable[[Array, Array], tuple[float, float, float, float]]:
+def compiled_average() -> Callable[[Array, Array], tuple[float, float, float, float]]:
     strided = np.zeros(4)[::2]
     return bind(_average, strided, strided)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from stream_engine.evaluation import tallies as t
 from stream_engine.evaluation.backtest import Backtest
 from stream_engine.evaluation.card import NO_EDGE, Card
 from stream_engine.evaluation.earnings import earnings_of
-from stream_engine.evaluation.intervals import FALSE_VERDICTS, average
+from stream_engine.evaluation.intervals import FALSE_VERDICTS, average, compiled_average
 from stream_engine.evaluation.scorekeeper import Scorekeeper
 from stream_engine.evaluation.verdicts import judge_earnings, notes, why_no_edge
 from stream_engine.market.spread import Spread
@@ -24,15 +23,15 @@ RECENT_SHARE = 0.2
 _BIN_STARTS = np.arange(0, t.BINS, t.BINS // CALIBRATION_BINS)
 
 
-class Scorecard(NamedTuple):
-    """The stages that cards are read from."""
+class Scorecard:
+    """Reads cards from the stages' state."""
 
-    config: Config
-    scorekeeper: Scorekeeper
-    backtest: Backtest
-    spread: Spread
+    def __init__(self, config: Config, scorekeeper: Scorekeeper, backtest: Backtest, spread: Spread) -> None:
+        self.config, self.scorekeeper, self.backtest, self.spread = config, scorekeeper, backtest, spread
+        self._labels = config.horizons
+        compiled_average()  # now, so that a live engine does not stop to compile at its first card
 
-    def card(self, slot: int, horizon: int, label: int | str, shares: Mapping[str, float]) -> Card:
+    def card(self, slot: int, horizon: int, shares: Mapping[str, float]) -> Card:
         record, _, blocks, starts, bins = self.scorekeeper.tallies(slot, horizon)
         columns, total, cost = blocks.T, blocks.sum(axis=0).tolist(), self.config.cost_bps
         overlap = total[t.SCORED] / total[t.SEPARATE] if total[t.SEPARATE] else 1.0
@@ -56,7 +55,7 @@ class Scorecard(NamedTuple):
             "verdict": NO_EDGE,
             "summary": "",
             "notes": [],
-            "horizon": label,
+            "horizon": self._labels[horizon],
             "steps": int(total[t.STEPS]),
             "scored": int(total[t.SCORED]),
             "calls": int(total[t.CALLS]),
@@ -108,7 +107,7 @@ class Scorecard(NamedTuple):
         }
 
         # The horizons share the symbol's chance of a false verdict.
-        risk = FALSE_VERDICTS / self.scorekeeper.state.record.shape[1]
+        risk = FALSE_VERDICTS / len(self._labels)
         beats_coin = skill.is_surely_positive(overlap, risk)
         lead = average(columns[t.GAIN] - columns[t.BASE_RATE_GAIN], columns[t.SCORED])
         if beats_coin and lead.is_surely_positive(overlap, risk):

@@ -1,6 +1,8 @@
 """The cards as one table, for ranking."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from stream_engine.evaluation.card import VERDICTS, Card, HorizonCard, Interval, Recent
@@ -47,3 +49,11 @@ def score_table(cards: Mapping[str, Card], horizons: Sequence[int | str]) -> "pa
                 ends = [part[name] and part[name][index] for part in parts]
                 columns[prefix + name.replace("interval", end)] = pa.array(ends, pa.float64())
     return pa.table(columns)
+
+
+@contextmanager
+def score_file(path: Path, horizons: Sequence[int | str]) -> Iterator[Callable[[Mapping[str, Card]], object]]:
+    from stream_engine.records.table_files import table_file
+
+    with table_file(path, score_table({}, horizons).schema) as write:
+        yield lambda cards: write(score_table(cards, horizons))

@@ -14,8 +14,9 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
 from stream_engine.engine.core import Engine
 from stream_engine.evaluation.card import Card
+from stream_engine.evaluation.scores import score_file
 from stream_engine.progress import progress
-from stream_engine.records.signal_files import Write, signal_file
+from stream_engine.records.signal_files import Write, signal_file, trade_file
 from stream_engine.records.signals import SignalBatch
 from stream_engine.replay.hints import give_hints
 from stream_engine.replay.pipeline import stream
@@ -32,6 +33,8 @@ def replay_files(
     config: Config,
     *,
     out: Path | None = None,
+    trades: Path | None = None,
+    scores: Path | None = None,
     report: Path | None = None,
     state: Path | None = None,
 ) -> dict[str, Card]:
@@ -41,8 +44,12 @@ def replay_files(
     # that fails can be run again without teaching the same ticks twice.
     with ExitStack() as state_kept, ExitStack() as report_kept:
         page = report_kept.enter_context(replacing(report)) if report else None
+        write_scores = report_kept.enter_context(score_file(scores, config.horizons)) if scores else None
         with ExitStack() as signals_kept:
-            write = signals_kept.enter_context(signal_file(out, config.horizons)) if out else lambda _: None
+            wanted = (signal_file, out), (trade_file, trades)
+            writers = [
+                signals_kept.enter_context(file(path, config.horizons)) for file, path in wanted if path
+            ]
             ticks = Spool(reader) if config.basket == "all" else reader
             if isinstance(ticks, Spool):
                 config = config.with_symbols(ticks.symbols)
@@ -62,9 +69,11 @@ def replay_files(
                 from stream_engine.report.page import render_report
 
                 history = History(engine)
-            _run(reader, ticks, engine, history.process if page else engine.process, write)
+            _run(reader, ticks, engine, history.process if page else engine.process, writers)
         give_hints(engine.symbols, names, config)
         cards = engine.scorecard()
+        if write_scores:
+            write_scores(cards)
         if page:
             page.write(render_report(history, cards, names).encode())
     return cards
@@ -75,7 +84,7 @@ def _run(
     ticks: TickReader | Spool,
     engine: Engine,
     process: Callable[[TickBatch], SignalBatch],
-    write: Write,
+    writers: Sequence[Write],
 ) -> None:
     engine.threads = min(os.cpu_count() or 1, MOST_THREADS)
     watch, started, done = engine.order_watch(), time.monotonic(), 0
@@ -90,7 +99,7 @@ def _run(
         return signals
 
     with progress() as show:
-        stream(ticks, process_all, write)
+        stream(ticks, process_all, lambda signals: [write(signals) for write in writers])
     cautions = {
         "bad rows skipped": reader.skipped,
         "messages that are not ticks": reader.ignored,

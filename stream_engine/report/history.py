@@ -9,6 +9,7 @@ from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.engine.core import Engine
 from stream_engine.records.signals import SIGNAL, SignalBatch
 from stream_engine.records.stage import Slots
+from stream_engine.records.trades import NO_TRADES
 
 SPANS = 512
 CLOSE_UP = 160  # steps
@@ -96,14 +97,16 @@ class History:
         for symbol, count in present.items():
             if self.engine.admits(symbol):
                 self._ticks_seen[symbol] = self._ticks_seen.get(symbol, 0) + count
-        pieces, start = [np.zeros(0, SIGNAL)], 0
+        pieces, trades, start = [np.zeros(0, SIGNAL)], [NO_TRADES], 0
         while start < len(ticks.rows):
             end = start + max(SMALLEST_PIECE * len(present), (seen + start) // SAMPLES)
-            pieces.append(self.engine.process(ticks.take(slice(start, end))).rows)
+            batch = self.engine.process(ticks.take(slice(start, end)))
+            pieces.append(batch.rows)
+            trades.append(batch.trades)
             self._look(pieces[-1])
             start = end
         rows = pieces[-1] if len(pieces) <= 2 else np.concatenate(pieces, dtype=pieces[0].dtype)
-        return SignalBatch(self.engine.symbols, self.engine.horizons, rows)
+        return SignalBatch(self.engine.symbols, self.engine.horizons, rows, np.concatenate(trades))
 
     def samples(self, slot: int) -> list[Sample]:
         """The models over time, ending with how they stand now."""

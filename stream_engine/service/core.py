@@ -14,7 +14,6 @@ import numpy as np
 from stream_connectors.errors import quoted
 from stream_connectors.ticks import CLOSE_BAR, LOSS, TickBatch, blank_ticks
 from stream_engine.config import Config
-from stream_engine.config.engine import duration_ns
 from stream_engine.engine.refusals import UNFIT_CANDLES
 from stream_engine.engine.stored.entries import Change, Entry
 from stream_engine.engine.stored.recovery import changed
@@ -41,7 +40,7 @@ class Core:
         self.engine.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         self.intake.resume(self.journal)
         self.outbox = Outbox(settings, self.journal, self.counters)
-        self.timer = BarTimer(config.bar_ns, duration_ns(settings.bar_grace))
+        self.timer = BarTimer(config.bar_ns, config.grace_ns)
         self._left_out = self.engine.duplicates, self.engine.unfit  # as last counted
         # What the next commit is to write.
         self._entries: list[Entry] = []

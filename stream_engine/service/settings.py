@@ -29,7 +29,6 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
     ticks_topic: str = "ticks/#"
     symbols: tuple[str, ...] = ()
     tz: str = "UTC"
-    bar_grace: str = "1s"
 
     signals_topic: str = "signals/{symbol}"
     publish: str = "each"
@@ -42,7 +41,7 @@ class ServiceConfig(Section, frozen=True, kw_only=True):
     metrics_host: str = "127.0.0.1"
 
     def __post_init__(self) -> None:
-        for name in ("bar_grace", "max_age", "quiet_after"):
+        for name in ("max_age", "quiet_after"):
             if (duration := getattr(self, name)) is not None:
                 try:
                     duration_ns(duration)

@@ -3,20 +3,26 @@
 import numpy as np
 
 from stream_engine.config import Config
+from stream_engine.evaluation.backtest import Backtest
+from stream_engine.evaluation.scorecard import Scorecard
 from stream_engine.evaluation.scorekeeper import Scorekeeper
+from stream_engine.market.spread import Spread
 from tests.rig import Rig, steps_at
 
 
-def make_steps(price, p_up, direction=0, spread=np.nan):
+def make_steps(price, p_up, direction=0):
     steps = steps_at(price)
     steps.signals["p_up"], steps.signals["direction"] = p_up, direction
-    steps.rows["bid"], steps.rows["ask"] = price - spread / 2, price + spread / 2
     return steps
 
 
 def keeper(**settings):
     config = Config(**settings)
-    return Rig(config, Scorekeeper(config), symbols=2)
+    rig = Rig(config, Scorekeeper(config), symbols=2)
+    rig.scorecard = Scorecard(config, rig.stage, Backtest(config), Spread(config))
+    rig.scorecard.backtest.reserve(2)
+    rig.scorecard.spread.reserve(2)
+    return rig
 
 
 def advance(rig, steps, rows=slice(None)):
@@ -25,7 +31,7 @@ def advance(rig, steps, rows=slice(None)):
 
 
 def card_of(rig):
-    return rig.stage.card(0, 0, {"network": 1.0})
+    return rig.scorecard.card(0, 0, {"network": 1.0})
 
 
 def score(steps, **settings):

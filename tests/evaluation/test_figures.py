@@ -12,10 +12,10 @@ def random_steps(count, seed=0):
     price = prices(np.round(persistent(random, count, 0.3) + 0.05))
     p_up = random.uniform(size=count)
     direction = np.sign(p_up - 0.5) * (abs(p_up - 0.5) > 0.2)
-    return make_steps(price, p_up, direction, spread=random.uniform(-0.002, 0.02, count))
+    return make_steps(price, p_up, direction)
 
 
-def twin(steps, horizon, cost):
+def twin(steps, horizon):
     """The scorecard's figures from whole columns."""
     rows = steps.rows
     price, p_up, direction = rows["price"], steps.signals["p_up"], steps.signals["direction"]
@@ -36,13 +36,6 @@ def twin(steps, horizon, cost):
     seen = known(scored) + PRIOR_HORIZONS * horizon
     base, going_on = known(outcome) / seen, known(outcome * last_change) / seen
 
-    calls = np.flatnonzero(direction[: -horizon - 1])
-    buys = direction[calls] > 0
-    bid, ask = np.minimum(rows["bid"], price), np.maximum(rows["ask"], price)
-    entry, leave = calls + 1, calls + 1 + horizon
-    profit = np.where(buys, bid[leave] - ask[entry], bid[entry] - ask[leave])
-    gross = np.mean(1e4 * profit / price[entry])
-
     errors = np.bincount((p_up[:-horizon] * 20).astype(int), (p_up[:-horizon] - (outcome > 0)) * scored)
     figures = {
         "steps": len(price),
@@ -51,9 +44,6 @@ def twin(steps, horizon, cost):
         "hit_rate": hit_rate(direction[:-horizon]),
         "coverage": np.mean(direction != 0),
         "calibration_error": abs(errors).sum() / scored.sum(),
-        "round_trips": len(calls),
-        "gross_bps": gross,
-        "net_bps": gross - cost,
     }
     baselines = {
         "base_rate": {"skill": skill((1 + base) / 2), "hit_rate": hit_rate(np.where(base >= 0, 1, -1))},
@@ -72,8 +62,8 @@ def twin(steps, horizon, cost):
 @pytest.mark.parametrize("horizon", [1, 2, 10, 100])
 def test_figures_agree_with_a_plain_twin(horizon):
     steps = random_steps(30_000)
-    card = score(steps, horizon=horizon, cost_bps=1.5)
-    figures, baselines = twin(steps, horizon, 1.5)
+    card = score(steps, horizon=horizon)
+    figures, baselines = twin(steps, horizon)
     assert {name: card[name] for name in figures} == pytest.approx(figures, abs=1e-6)
     for name, rule in baselines.items():
         assert card["baselines"][name] == pytest.approx(rule, abs=1e-6)
@@ -94,27 +84,3 @@ def test_a_card_opens_with_its_verdict_and_is_plain_json(price):
     card = score(make_steps(np.array(price), 0.9, 1), horizon=1)
     assert next(iter(card.items())) == ("verdict", "no edge")
     assert json.loads(json.dumps(card, allow_nan=False)) == card
-
-
-def test_a_split_is_scored_as_a_fall_but_pays_nothing():
-    steps = make_steps(np.repeat([100.0, 25.0], 50), 0.1, -1, spread=0.0)
-    steps.rows["unbroken"][50:] = np.arange(len(steps.rows) - 50)
-    card = score(steps)
-    assert (card["scored"], card["gross_bps"]) == (10, 0)
-    assert "10 round trips across a split" in card["notes"][-1]
-
-
-def test_a_gap_that_teaches_nothing_still_costs_money():
-    steps = make_steps(np.repeat([100.0, 90.0], 50), 0.9, 1, spread=0.0)
-    steps.rows["unbroken"][50:] = np.arange(len(steps.rows) - 50)
-    card = score(steps)
-    assert card["gross_bps"] * card["round_trips"] == pytest.approx(-10 * 1000)
-
-
-def test_the_cost_is_taken_off_when_a_card_is_read():
-    free, dear = keeper(), keeper(cost_bps=3)
-    before = advance(free, random_steps(5_000))
-    dear.stage.state = free.stage.state
-    after = card_of(dear)
-    assert after["gross_bps"] == before["gross_bps"]
-    assert after["net_bps_interval"] == pytest.approx([end - 3 for end in before["net_bps_interval"]])

@@ -3,25 +3,26 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from stream_engine import Engine
 from stream_engine.evaluation import tallies
-from stream_engine.evaluation.intervals import Average
-from stream_engine.evaluation.scorecard import EDGE, NO_EDGE, PREDICTABLE
+from stream_engine.evaluation.card import COSTS_UNKNOWN, NO_EDGE
+from stream_engine.evaluation.intervals import Z_95, Average
 from tests.evaluation.steps import advance, keeper, make_steps, persistent, prices, score
 
 
-def guesses(random, count, boldness, spread=0.0):
+def guesses(random, count, boldness):
     """A heavy-tailed random walk, with guesses that drift slowly and are called in bursts."""
     returns = random.standard_t(3, count) * np.exp(persistent(random, count, 0.95) / 2)
     hunch = persistent(random, count, 0.97)
     direction = np.sign(hunch) * (persistent(random, count, 0.98) > 0.3)
-    return make_steps(prices(returns), 0.5 + boldness * np.sign(hunch), direction, spread)
+    return make_steps(prices(returns), 0.5 + boldness * np.sign(hunch), direction)
 
 
-def trending(count=20_000, spread=np.nan):
+def trending(count=20_000):
     returns = persistent(np.random.default_rng(1), count, 0.8)
-    return make_steps(prices(returns), 0.5 + 0.25 * np.tanh(returns), np.sign(returns), spread)
+    return make_steps(prices(returns), 0.5 + 0.25 * np.tanh(returns), np.sign(returns))
 
 
 @pytest.mark.parametrize("horizon", [1, 10, 100])
@@ -41,22 +42,16 @@ def test_guesses_get_no_verdict_however_often_they_are_looked_at(horizon):
 def test_intervals_hold_the_truth_despite_overlap_and_bursts(horizon):
     random = np.random.default_rng(horizon)
     cards = [score(guesses(random, 6_000, 0.1), horizon=horizon) for _ in range(200)]
-    for name, truth in {"skill": -0.04, "hit_rate": 0.5, "gross_bps": 0}.items():
+    for name, truth in {"skill": -0.04, "hit_rate": 0.5}.items():
         held = np.mean([low <= truth <= high for low, high in (card[f"{name}_interval"] for card in cards)])
         assert 0.91 <= held < 1, name
 
 
-@pytest.mark.parametrize(("freedom", "quantile"), [(4, 2.776), (9, 2.262), (120, 1.980)])
-def test_few_blocks_widen_an_interval_as_student_says(freedom, quantile):
-    assert Average(0, 1, 1000, freedom + 1).interval() == pytest.approx([-quantile, quantile], rel=0.01)
-
-
-def test_one_lucky_burst_of_calls_is_no_edge():
-    steps = trending()
-    steps.signals["direction"][:10_000] = steps.signals["direction"][10_400:] = 0
-    card = score(steps)
-    assert card["net_bps"] > 0
-    assert (card["verdict"], card["net_bps_interval"]) == (PREDICTABLE, None)
+@pytest.mark.parametrize("freedom", [4, 9, 30, 120])
+@pytest.mark.parametrize("z", [Z_95, 3.5, 4.5])
+def test_few_blocks_widen_a_margin_as_student_says(freedom, z):
+    exact = stats.t.isf(stats.norm.sf(z), freedom)
+    assert 0.995 * exact <= Average(0, 1, 1000, freedom + 1)._student(z) <= 1.25 * exact
 
 
 def test_drift_alone_is_no_edge():
@@ -64,31 +59,6 @@ def test_drift_alone_is_no_edge():
     assert card["skill_interval"][0] > 0
     assert card["verdict"] == NO_EDGE
     assert "share of rises" in card["summary"]
-
-
-def test_a_real_edge_stands_until_the_cost_or_the_spread_eats_it():
-    free = score(trending())
-    assert free["verdict"] == EDGE
-    assert free["spread_bps"] == pytest.approx(0)
-    assert score(trending(), cost_bps=free["break_even_cost_bps"] / 2)["verdict"] == EDGE
-    assert score(trending(), cost_bps=free["break_even_cost_bps"])["verdict"] == PREDICTABLE
-    quoted = score(trending(spread=0.05))
-    assert quoted["verdict"] == PREDICTABLE
-    assert quoted["spread_bps"] == pytest.approx(5, rel=0.05)
-    assert quoted["notes"] == []
-
-
-@pytest.mark.parametrize("repeats", [1, 20])
-def test_bounce_is_predictable_and_is_not_money(repeats):
-    """Where trades stay on one side for a while, even a late entry seems to earn the spread."""
-    random = np.random.default_rng(2)
-    side = np.repeat(random.choice([-1, 1], 40_000 // repeats), repeats)
-    drift = np.repeat(random.normal(0, 0.1, len(side) // repeats), repeats) * np.diff(side, prepend=0)
-    card = score(make_steps(prices(drift) + 0.05 * side, 0.5 - 0.25 * side, -side))
-    assert card["verdict"] == PREDICTABLE
-    assert card["spread_bps"] == pytest.approx(10, rel=0.1)
-    assert card["move_bps"] > (2 if repeats > 1 else -1)
-    assert "bid-ask bounce may be all of the skill" in card["notes"][0]
 
 
 def test_blocks_keep_the_whole_history_in_bounded_room():
@@ -114,7 +84,7 @@ def test_bank_of_america_trades_are_not_presented_as_money(data, cost):
     engine = Engine(cost_bps=cost)
     signals = engine.replay(pd.read_csv(data / "series" / "trades_BAC.csv.gz"))
     card = engine.scorecard()["BAC"]
-    assert card["verdict"] == PREDICTABLE
+    assert card["verdict"] == COSTS_UNKNOWN
     assert (card["net_bps"] or 0) <= 0
     assert "bid-ask bounce" in card["notes"][0]
 

@@ -39,8 +39,18 @@ def file(tmp_path):
 
 def test_the_command_gives_the_signals_and_scorecard_of_python(tmp_path):
     ticks, out = trending_ticks(50_000), tmp_path / "signals.parquet"
-    done = run_command("replay", saved(ticks, tmp_path / "ticks.csv"), "--out", out, "--json", "--horizon", 5)
-    engine = Engine(horizon=5)
+    done = run_command(
+        "replay",
+        saved(ticks, tmp_path / "ticks.csv"),
+        "--out",
+        out,
+        "--json",
+        "--horizon",
+        5,
+        "--spread-bps",
+        0,
+    )
+    engine = Engine(horizon=5, spread_bps=0)
     pd.testing.assert_frame_equal(pd.read_parquet(out), engine.replay(ticks), check_exact=True)
     assert json.loads(done.stdout) == engine.scorecard()
     assert engine.scorecard()["A"]["verdict"] == "an edge after the stated costs"

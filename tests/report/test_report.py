@@ -18,7 +18,7 @@ MARKUP = "</script><script>document.title='hacked'</script><img src=x>"
 
 
 def history_of(ticks, **settings):
-    history = History(Engine(**settings))
+    history = History(Engine(spread_bps=0, **settings))
     rows = np.concatenate([history.process(batch).rows for batch in frame_batches(ticks, None, "UTC")])
     return history, rows
 
@@ -104,7 +104,7 @@ def test_chart_points_agree_with_the_forecasts():
     rose = random.uniform(size=20_000) < p_up
     scorekeeper = keeper(horizon=1)
     card = advance(scorekeeper, make_steps(prices(np.append(0, 2 * rose - 1)), np.append(p_up, 0.5)))
-    _, _, blocks, bins = scorekeeper.stage.tallies(0)
+    _, _, blocks, _, bins = scorekeeper.stage.tallies(0)
 
     assert charts.skill_over_time(blocks, 30)["lines"]["engine"][-1] == pytest.approx(card["skill"], abs=1e-5)
     points = charts.reliability_points(bins, 30)

@@ -118,18 +118,18 @@ def test_scores_rejections_and_outputs(state):
 
 
 def test_bars_closed_by_the_timer_verify_across_a_restart(mosquitto, state):
-    url, config = mosquitto().url, Config(bar="200ms", basket=("A", "B"))
+    url, settings = mosquitto().url, {"bar": "200ms", "basket": ("A", "B")}
 
     def send(bar):
         payload = b'{"ts":%d,"price":%d}' % (START_NS + bar * 10**9, 100 + bar)
         publish(url, [Publication(f"ticks/{symbol}", payload) for symbol in "ABC"])
 
     with Listener(url) as listener:
-        with Serving(state, url, config, bar_grace="1h") as serving:
+        with Serving(state, url, Config(**settings, bar_grace="1h")) as serving:
             serving.wait_until_online()
             send(0)
             wait_for(lambda: serving.counters.ticks == 3)
-        with Serving(state, url, config, bar_grace="200ms"):
+        with Serving(state, url, Config(**settings, bar_grace="200ms")):
             listener.wait_for_signals(3)
             for bar in 1, 2:  # nothing follows these ticks, so only the timer can close their bars
                 send(bar)
@@ -202,7 +202,7 @@ def test_time_bars_go_on_after_a_tick_dated_two_hours_ahead(state):
     with (
         embedded_broker() as url,
         Listener(url) as listener,
-        Serving(state, url, Config(bar="100ms"), bar_grace="10ms") as serving,
+        Serving(state, url, Config(bar="100ms", bar_grace="10ms")) as serving,
     ):
         serving.wait_until_online()
         for count, ms in enumerate([90, 190, 7_200_090, 290, 390, 490], 1):  # the timer closes each bar
