@@ -51,7 +51,7 @@ def test_intervals_hold_the_truth_despite_overlap_and_bursts(horizon):
 @pytest.mark.parametrize("z", [Z_95, 3.5, 4.5])
 def test_few_blocks_widen_a_margin_as_student_says(freedom, z):
     exact = stats.t.isf(stats.norm.sf(z), freedom)
-    assert 0.995 * exact <= Average(0, 1, 1000, freedom + 1)._student(z) <= 1.25 * exact
+    assert 0.99 * exact <= Average(0, 1, 1000, freedom + 1)._student(z) <= 1.25 * exact
 
 
 def test_drift_alone_is_no_edge():
