@@ -74,12 +74,12 @@ class TickReader:
     ignored = property(lambda self: sum(tally.ignored for tally in self._tallies))  # in order, but no ticks
     repeats = property(lambda self: sum(tally.repeats.total() for tally in self._tallies))
 
-    def in_order(self, job: Callable[[], Result], out: Path | None = None) -> Result:
+    def in_order(self, job: Callable[[], Result], *outs: Path | None) -> Result:
         """Runs a job that reads all the ticks, and starts it again if a file proves to need sorting.
 
-        If the job writes to `out` and that is a pipe, it cannot start again, so all is looked at first.
+        If the job writes to one of `outs` that is a pipe, it cannot start again, so all is looked at first.
         """
-        self._look_first |= bool(out and out.exists() and not out.is_file())
+        self._look_first |= any(out and out.exists() and not out.is_file() for out in outs)
         with self._found():
             try:
                 return job()
