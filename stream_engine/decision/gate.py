@@ -86,6 +86,9 @@ def _advance(piece: Piece, state: GateState, settings: GateSettings) -> None:
             signal, place = piece.signals[i, horizon], piece.tickets[i, horizon].place
             signal.slot, signal.seq, signal.ts, signal.price = slot, step.seq, step.ts, step.price
             signal.horizon, signal.expires = horizon, _expiry(step, settings.lanes[horizon])
+            if piece.tickets[i, horizon].afresh:
+                test = state.test[slot, horizon]
+                test.against_coin, test.against_base_rate, test.trials = 0.0, 0.0, 0
             lean = 1 if signal.p_up > 0.5 else -1
             signal.reason = (
                 STALE

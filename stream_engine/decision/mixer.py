@@ -118,6 +118,8 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
         for horizon in range(horizons):
             opinions, log_odds = piece.opinions[i, horizon], settings.log_odds
             sizes, trust = state.mean_sizes[slot, horizon], state.trust[slot, horizon]
+            if piece.tickets[i, horizon].afresh:
+                trust[COIN], trust[ALONE], trust[STACK] = FIRST_TRUST
             copy_into(state.latest[slot, horizon], opinions)
             for j in range(len(opinions)):
                 log_odds[j] = 0.0 if np.isnan(opinions[j]) else clip(logit(opinions[j]), SUREST)

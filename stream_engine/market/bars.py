@@ -11,6 +11,8 @@ from stream_engine.market.book import BOOK, amount, is_late, queue_imbalance, sh
 from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
 from stream_engine.records.steps import NOBODY, Piece
 
+HISTORY_STEPS = 64  # a feed with quotes may well begin with a few trades
+
 BAR = np.dtype(
     [
         ("seq", "i8"),  # of the last one closed
@@ -24,6 +26,8 @@ BAR = np.dtype(
         ("net_buys", "i8"),
         ("members", "i8"),
         ("stale", "?"),
+        ("turned", "?"),  # from trades alone to quotes
+        ("turn_shown", "?"),
     ],
     align=True,
 )
@@ -80,6 +84,7 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
         entry.late = is_late(state.book[slot], tick)
         if entry.priced:
             _add(state, slot, tick, entry, bar_ns)
+        entry.era += bar.turned
         show_prices(state.book[slot], entry)
         if bar_ticks and bar.ticks >= bar_ticks:
             _close(piece, state, slot, i, i + 1)
@@ -112,13 +117,16 @@ def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -
     elif not bar.ticks:
         _open(bar, entry.ts, bar_ns)
     bar.ticks += 1
-    bar.ts, bar.era, bar.stale = entry.ts, entry.era, tick.kind == STALE
     if tick.price > 0:
         bar.trade_price = tick.price
         bar.volume += amount(tick.size)
         bar.net_buys += tick.side
     if not entry.late:
-        track(state.book[slot], tick)
+        book = state.book[slot]
+        unquoted = not (book.bid > 0 and book.ask > 0)
+        track(book, tick)
+        bar.turned |= unquoted and book.price_is_mid and bar.seq >= HISTORY_STEPS
+    bar.ts, bar.era, bar.stale = entry.ts, entry.era + bar.turned, tick.kind == STALE
     for j in range(1, bar.members):
         member = state.basket[slot, j]
         if member != NOBODY and state.bar[member].ts <= entry.ts:  # a later price would be look-ahead
@@ -134,6 +142,7 @@ def _close(piece: Piece, state: BarState, slot: int, closer: int, tape_end: int)
     step.slot, step.seq, step.ts, step.era, step.members = slot, bar.seq, bar.end, bar.era, bar.members
     step.tick, step.tape_end = closer, tape_end
     step.stale = bar.stale or piece.ticks[closer].kind == STALE
+    step.turns_to_quotes, bar.turn_shown = bar.turned and not bar.turn_shown, bar.turned
     show_prices(book, step)
     step.imbalance = queue_imbalance(book)
     step.volume = bar.volume

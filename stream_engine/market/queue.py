@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip, copy_into
+from stream_engine.compiled.maths import clip, copy_into, follow
 from stream_engine.config.engine import Config
 from stream_engine.records.lanes import MOST_STUDIES, Lanes
 from stream_engine.records.stage import ANY_NUMBER, ByLane, ByPlace, Limits, Stage
@@ -21,6 +21,7 @@ PAUSE = 5 * 60 * 10**9
 WIDEST_JUMP = 1.25  # a jump by more than this factor is a split or a bad print
 # An outcome is worth overlap^-1 samples for slow inputs, and more for quick ones.
 OVERLAP_POWER = -0.85
+TELLING_BOUNCE = 1 / 8  # of a horizon's usual move: a narrower spread cannot have earned a call
 LONGEST_SPAN = 1e9
 STUDY_RATE = 2.0  # a horizon of n steps has this times √n studies
 EAGER_STUDIES = 2000  # but the first lessons teach the most, so they are all studied
@@ -39,6 +40,7 @@ CURSOR = np.dtype(
         ("last_seq", "i8"),
         ("last_ts", "i8"),
         ("trial_due", "i8"),
+        ("usual_bps", "f8"),  # the size of the moves that are not level
         ("era", "i8"),
     ]
 )
@@ -171,6 +173,8 @@ def _hand_out(
             lesson = piece.lessons[made]
             lesson.lane, lesson.place, lesson.study = index, place, study
             _judge(lesson, entry, step, lane.on_clock)
+            if lesson.outcome:
+                cursor.usual_bps = follow(cursor.usual_bps, abs(lesson.bps), 0.01 / lesson.overlap)
             lesson.weight = _weight(settings.weights[index, 0], entry.overlap)
             if study >= 0:
                 lesson.study_overlap = max(entry.study_overlap, 1.0)
@@ -202,6 +206,8 @@ def _enter(
     waiting = cursor.entered - cursor.handed_out
     ticket.span = span = _span(lane, cursor, pending, step)
     ticket.place = ticket.study = -1
+    spread_bps = 1e4 * (step.ask - step.bid) / step.price if step.turns_to_quotes else 0.0
+    ticket.afresh = spread_bps > TELLING_BOUNCE * cursor.usual_bps
     if waiting >= lane.places or (
         2 * waiting >= lane.places and 0 <= step.ts - cursor.last_ts < lane.spacing
     ):

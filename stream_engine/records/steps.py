@@ -78,6 +78,7 @@ STEP = np.dtype(
         ("side", "i1"),  # the takers', on balance
         ("members", "i1"),  # of the symbol's basket, itself included
         ("stale", "?"),
+        ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
         ("spread_bps", "f8"),  # what a round trip would pay; infinite while it cannot be estimated yet
         # From the moves. A pause, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
@@ -103,6 +104,7 @@ TICKET = np.dtype(
         ("place", "i4"),
         ("study", "i4"),  # a place among the few that the costly models learn from
         ("span", "f8"),  # steps in a horizon, as things stand
+        ("afresh", "i8"),  # 1 if the skill shown so far may have been bounce, which the new price lacks
     ]
 )
 

@@ -6,7 +6,7 @@ from stream_connectors.errors import InputError
 from stream_connectors.ticks import CLOSE_BAR, TickBatch, blank_ticks
 from stream_engine import Engine
 from stream_engine.market.repeats import REMEMBERED
-from tests.series import market
+from tests.series import autocorrelated, market, walk
 
 T = 1_700_000_100  # on a minute
 
@@ -105,3 +105,14 @@ def test_symbols_beyond_the_limit_are_refused():
     assert (engine.refused, engine.admits("A"), engine.admits("B")) == (2, False, True)
     with pytest.raises(InputError, match="max_symbols"):
         engine.update("A", ts=T, price=1)
+
+
+@pytest.mark.parametrize(("half_spread", "trend", "proven"), [(0.03, 0.0, False), (0.0001, 0.9, True)])
+def test_skill_at_bounce_does_not_vouch_for_the_mid(half_spread, trend, proven):
+    mid = walk(autocorrelated(8000, trend))
+    sides = np.random.default_rng(1).choice([-1, 1], len(mid))
+    engine = Engine(horizon="2s", spread_bps=0)
+    trades = engine.replay(mid.assign(price=mid["price"] + sides * half_spread)[:6000])
+    quotes = mid.assign(bid=mid["price"] - half_spread, ask=mid["price"] + half_spread).drop(columns="price")
+    assert trades["direction"][-200:].any()
+    assert engine.replay(quotes[6000 : 6030 if proven else None])["direction"].any() == proven
