@@ -57,6 +57,11 @@ MESSAGES = [
     (CANDLE, '[{"ev":"AM","sym":"X","o":4,"h":6,"l":3,"c":5,"v":2,"s":1,"e":$MS}]'),
     (QUOTE, '{"type":"PRICE","time":"$ISO","instrument":"X","bids":[{"price":"4","liquidity":1}],"asks":[{"price":"6","liquidity":3}]}'),
     (QUOTE, '{"hd":{"ts_event":"$ISO"},"action":"A","price":"3","symbol":"X","levels":[{"bid_px":"4","ask_px":"6","bid_sz":1,"ask_sz":3}]}'),
+    (SALE, '[17,"te",[null,$MS,-2,5]]'),
+    (SALE, '{"c":"spot@public.deals.v3.api@X","s":"X","d":{"deals":[{"S":2,"p":"5","t":$MS,"v":"2"}]}}'),
+    (SALE, '{"type":"update","eventId":1,"timestampms":$MS,"events":[{"type":"trade","price":"5","amount":"2","makerSide":"bid"},{"type":"change","price":"9"}]}'),
+    (None, '{"type":"update","symbol":"X","ts":$MS,$BOOK}'),
+    (SALE, '{"id":"X","price":5,"time":$MS,"qty":2,"type":"sell","bid":-1}'),
     (SALE, '{"trade_id":null,"side":"buy","size":"2","price":"5","time":"$ISO"}'),
 ]  # fmt: skip
 

@@ -50,7 +50,10 @@ def test_a_ticker_gives_its_last_price_and_none_of_the_days_figures(reading, las
 
 def test_values_show_a_ticker_under_our_own_names_and_candles_under_a_tickers(reading):
     assert "open" not in reading(ts=TIMES, price=PRICES, open=95, high=120, low=80)
-    assert "open" in reading(time=TIMES, last=PRICES, open=np.roll(PRICES, 1), high=120, low=80)
+    assert "open" in reading(
+        time=TIMES, last=PRICES, open=np.roll(PRICES, 1), high=PRICES + 9, low=PRICES - 9
+    )
+    assert "open" not in reading(time=TIMES, last=PRICES, open=PRICES - 5, high=120, low=80)
 
 
 def test_a_running_total_is_no_size(reading):

@@ -120,7 +120,9 @@ class TickReader:
         self.progress = 1.0
         if not self.given:
             others = (
-                f", only {self.ignored:,} messages of other kinds, or of {UNKNOWN}" if self.ignored else ""
+                f", only {self.ignored:,} messages of other kinds. If one should be a tick, it is {UNKNOWN}"
+                if self.ignored
+                else ""
             )
             raise InputError(f"{', '.join(names[:3])}: there are no ticks{others}")
         self._check_features(names)

@@ -32,7 +32,7 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string(), bool: pa
 
 def is_json(text: TextFile) -> bool:
     lines = [line.lstrip() for line in text.head.splitlines()[:20] if line.strip()]
-    return any(line.startswith(("{", "[{", "[[")) or re.match(r"\[\d+,[\[{]", line) for line in lines) or (
+    return any(line.startswith(("{", "[{", "[[")) or re.match(r'\[\d+, ?[\[{"]', line) for line in lines) or (
         lines[:1] == ["["]
     )
 
@@ -70,7 +70,7 @@ class Recording:
             features is None
             or not sample
             or len(keys) > 256
-            or "p_up" in keys
+            or not {"p_up", "bids", "asks"}.isdisjoint(keys)
             or not has_price(meanings_of(keys))
         ):
             return

@@ -184,7 +184,9 @@ class _Rows:
             values, odd = values.copy(), np.flatnonzero(~usual)
             odd = odd[~given[odd] | ticks.is_placeholder(values[odd]) | (values[odd] == np.inf)]
             distinct, codes = np.unique(values[odd], return_inverse=True)
-            values[odd] = np.array([_checked(role, name, it, feature) for it in distinct.tolist()])[codes]
+            values[odd] = np.array(
+                [_checked(role, self._layout.names, it, feature) for it in distinct.tolist()]
+            )[codes]
             field = name if feature else role
             self._fault(
                 values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
@@ -287,9 +289,9 @@ class _Rows:
         return rows[filled]
 
 
-def _checked(role: str, name: str, number: float, signed: bool) -> float:
+def _checked(role: str, names: Sequence[str], number: float, signed: bool) -> float:
     try:
-        return ticks.read_number(role, None if words.stands_for_none(number, name, role) else number, signed)
+        return ticks.read_number(role, None if words.stands_for_none(number, names, role) else number, signed)
     except InputError:
         return UNREADABLE
 

@@ -193,6 +193,7 @@ def _first_layout(
         roles |= {it.role: column for column, it in enumerate(meanings) if it and it.role in KINDS}
     elif len(by_symbol) == 1:
         if evidence.is_snapshot(meanings):
+            timing = closing if closing and "opentime" in map(spelling, table.names) else timing
             roles, closing = _choose(table, layouts.as_snapshot(table.names, meanings)), None
         spare = [c for c, it in enumerate(meanings) if c in unnamed or (it and it.role in KINDS)]
         evidence.check(roles, meanings, [c for c in spare if not timing or c not in timing.forms])
@@ -204,7 +205,8 @@ def _first_layout(
             roles["trading_day"] = spelled.index("tradingday")
     wide = by_symbol if len(by_symbol) > 1 else {}
     layout = Layout(timing, closing, roles | own, table.names, len(features), symbol or None, wide)
-    if timing and not symbol and (priced := [roles[field] for field in PRICES if field in roles]):
+    priced = [roles[field] for field in PRICES if field in roles]
+    if timing and priced and not symbol and not evidence.has_markets(roles):
         others = [column for column in unnamed if column not in layout.used]
         refuse_blend(table, others, timing, priced[0], evidence.symbols if "symbol" in roles else None)
     return layout, evidence

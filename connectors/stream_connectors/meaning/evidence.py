@@ -12,7 +12,17 @@ from stream_connectors.files.number_columns import UNREADABLE, likely_numbers
 from stream_connectors.files.tables import Table, is_text, label
 from stream_connectors.meaning.layouts import Meanings, claims_of, named_as_snapshot
 from stream_connectors.meaning.names import CLOSE_NAMES, LAST_NAMES, VENUE_NAMES, VOLUME_NAMES, spelling
-from stream_connectors.meaning.words import ASK, BID, KIND_WORDS, KINDS, OTHER, TRADE, is_market, plain_word
+from stream_connectors.meaning.words import (
+    ASK,
+    BID,
+    KIND_WORDS,
+    KINDS,
+    NONES,
+    OTHER,
+    TRADE,
+    is_market,
+    plain_word,
+)
 from stream_connectors.times.text import Times
 from stream_connectors.times.values import DAY, MINUTE
 
@@ -40,6 +50,11 @@ class Evidence:
         texts = distinct_texts(self._table.sample(column))[0] if is_text(self._table.sample(column)) else []
         return set(map(plain_word, texts)) - {""} if len(texts) <= 20 else set()
 
+    def has_markets(self, roles: Roles) -> bool:
+        return any(
+            role.startswith("market") and self._changes(column).any() for role, column in roles.items()
+        )
+
     def spacing(self) -> tuple[int, bool]:
         """The usual time between a symbol's rows, and whether they are spaced as candles are."""
         steps = np.abs(self._steps(self._times.nanoseconds))
@@ -62,8 +77,11 @@ class Evidence:
         daily = not (self._times.nanoseconds % DAY).any()
         if moved.sum() < 3 or daily:
             return not daily and named_as_snapshot(self._table.names)
-        rare = 0.5 if named_as_snapshot(self._table.names) else 0.1 * (moved.sum() > 5)
-        return bool(self._changes(standing[0])[moved].mean() < rare)
+        if not named_as_snapshot(self._table.names):
+            return bool(moved.sum() > 5 and self._changes(standing[0])[moved].mean() < 0.1)
+        # The open of the last 24 hours moves, but their high and low seldom do.
+        ends = [self._changes(claims[end][0]) for end in ("high", "low") if end in claims] or [moved]
+        return bool(min(self._changes(standing[0])[moved].mean(), 2 * np.any(ends, 0)[moved].mean()) < 0.5)
 
     def check(self, roles: Roles, meanings: Meanings, spare: list[int]) -> None:
         """Takes roles away from columns whose values belie their names, and gives some to `spare` ones."""
@@ -106,7 +124,7 @@ class Evidence:
         kinds = {known[word] for word in words if word in known}
         if TRADE in kinds and (len(kinds) > 1 or words == {"trade"} or named):
             return {role: column}
-        if named and kinds == {OTHER} and words <= known.keys():
+        if named and kinds == {OTHER} and (words <= known.keys() or named == "action"):
             return {role: column}
         if kinds == {BID, ASK} and not roles.keys() & {"side", "bid", "ask"}:
             cause = f"{label(self._table, column)} may mark rows as bids and asks, or give the side of trades"
@@ -132,8 +150,9 @@ class Evidence:
 
     def has_signed_sizes(self, column: int) -> bool:
         sizes = likely_numbers(self._table.sample(column))
-        sales = (sizes < 0) & (sizes != UNREADABLE)
-        return bool(sales.sum() > max(2, len(sizes) // 5) and (sizes[sales | (sizes > 0)] != -1).any())
+        sales = sizes[(sizes < 0) & (sizes != UNREADABLE)]
+        placeholders = NONES[1:] if (sizes > 0).any() else NONES  # among purchases, -1 is a sale
+        return bool(len(sales) > max(2, len(sizes) // 5) and not np.isin(sales, placeholders).all())
 
 
 def candles_fit(table: Table, roles: Roles) -> bool:

@@ -32,10 +32,11 @@ _IN_COMPANY = (
 
 # Prices that nobody traded at or was quoted as the best.
 _NOT_TICKS = {
-    "changes to the book": "firstupdateid, updatetype side, issnapshot side, prevchangeid, level side, "
+    "statistics": "stattype",
+    "changes to the book": "firstupdateid, updatetype side, issnapshot, prevchangeid, level side, "
     "depth side -action, position operation side, mdupdateaction, entrytype, entrypx",
     "orders or liquidations": "orderstatus, ordstatus, timeinforce, origqty, originalquantity, leavesqty, "
-    "bankruptcyprice, bkpx, liquidationprice, remaining filled",
+    "bankruptcyprice, bkpx, orderno action, orderid type direction, liquidationprice, remaining filled",
 }
 
 # Files with no header, by their cells: t is an epoch time, i a whole number, n any number, b true or false.
@@ -70,8 +71,7 @@ def meanings_of(names: Sequence[str]) -> Meanings:
     """Reads a whole header, in which a few more names are clear from their company."""
     spelled = list(map(spelling, names))
     levels = {found[1] for found in map(book_level, spelled) if found}
-    from_zero = 0 in levels or (1 in levels and "bid" in spelled)
-    meanings = [meaning_of(name, 0 if from_zero else 1) for name in names]
+    meanings = [meaning_of(name, 0 if 0 in levels else 1) for name in names]
     for company, said in _IN_COMPANY:
         if _in_company(company, names, spelled):
             roles = dict(pair.split("=") for pair in said.split())
@@ -125,6 +125,7 @@ def as_snapshot(names: Sequence[str], meanings: Meanings) -> Meanings:
     """A ticker's open, high, low and volume are the day's so far, and its close is the day before's."""
     spelled = list(map(spelling, names))
     of_the_day = VOLUME_NAMES | (set() if LAST_NAMES.isdisjoint(spelled) else CLOSE_NAMES)
+    of_the_day |= {"opentime"}
     kept = [Meaning("ts", 2) if it and it.role == "close_ts" else it for it in meanings]
     return [
         None if name in of_the_day or (meaning and meaning.role in _CANDLE_ROLES) else meaning

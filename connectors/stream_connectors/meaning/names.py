@@ -10,7 +10,7 @@ from stream_connectors.ticks import LEVELS
 # Names are given without case, spaces or punctuation. Of two columns for one field, the earlier name wins.
 _CLOSE = """close closeprice closingprice priceclose closelast clspric schluss schlusskurs clôture cierre
     fechamento chiusura zamkniecie закрытие 收盘 收盘价 終値 종가"""
-_LAST = """last lastprice lastpx lasttrade lasttradeprice lasttradedprice ltp latestprice currentprice
+_LAST = """last lastprice lastpx lasttrade lasttradeprice lasttradedprice ltp latestprice current currentprice
     regularmarketprice zuletzt dernier último ultimo 最新价 현재가"""
 _VOLUME = """volume vol basevolume volumefrom volumetraded realvolume tottrdqty ttltradgvol ttltrdqnty
     amount shares sharestraded noofshrs tickvolume tickvol volumen wolumen объем объём 成交量 出来高 거래량"""
@@ -18,12 +18,12 @@ _BUYER_MAKER = "isbuyermaker buyermaker buyerismaker isbuyerthemaker wasthebuyer
 _ROLE_NAMES = {
     "symbol": """symbol ticker sym tckrsymb instrument instrumentname instrumentid instid pair currencypair
         productid tickersymbol tradingsymbol symroot secid ric tscode code contract product security asset
-        stock coin stocksymbol stockcode coinname instrumenttoken sccode permno isin cusip name
-        тикер 代码 股票代码 合约代码""",
+        stock coin stocksymbol stockcode underlyingsymbol coinname instrumenttoken sccode
+        permno isin cusip name тикер 代码 股票代码 合约代码""",
     "price": f"""price tradeprice tradepx px {_CLOSE} {_LAST} adjclose adjustedclose settle settlement prc
         trdprc1 mid midprice midclose midc preis kurs prix cours precio preço prezzo цена 价格 成交价""",
     "size": f"""size tradesize qty quantity tradeqty sz lastsize lastqty lastquantity lasttradedquantity ltq
-        tradevolume {_VOLUME} menge stück quantité cantidad quantidade""",
+        lasttradedqty tradevolume {_VOLUME} menge stück quantité cantidad quantidade""",
     "side": f"""side takerside aggressorside aggressor tradeside buysell direction oper makerside
         {_BUYER_MAKER}""",
     "bid": "bid bidprice bidpx pricebid bestbid bestbidprice bidclose closebid bidc geld",
@@ -50,7 +50,7 @@ _ROLE_NAMES = {
     "event": "type event eventtype ticktype msgtype messagetype recordtype kind",
     "action": "action updateaction",
     # Each of these may part instruments that share a symbol, so all that a source has are used.
-    "market": """exchange venue market markettype insttype instrumenttype series
+    "market": """exchange venue market markettype insttype instrumenttype symsuffix series
         sctysrs expiry expirydt expirydate expiration xprydt strike strikepr strikeprice strkpric
         optiontype optiontyp optntp putcall interval timeframe""",
 }
@@ -67,7 +67,7 @@ _TIME_TIERS = (
         {_DATE_NAMES}""",
     """tsevent transacttime transactiontime exchangetime exchangetimestamp exchtime opentime opentimestamp
         timeopen starttime windowstart timeperiodstart siptimestamp createdtime createtime createdat
-        executedat quotetime""",
+        executedat execdate quotetime quotedatetime tradetimestamp exchfeedtime timestampms""",
     "eventtime participanttimestamp updatetime",
     "localtimestamp tsrecv receivetime receivedat receipttimestamp",
 )

@@ -1,23 +1,24 @@
 """Values that say what a row is: whose side it gives, whether it is a trade, and whether a candle is over."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.meaning.names import VENUE_NAMES, spelling, words_of
-from stream_connectors.ticks import BUY, NUMBERS, SELL, is_blank, taker_side
+from stream_connectors.ticks import ALL_FIELDS, BUY, NUMBERS, SELL, is_blank, taker_side
 
 TRADE, BID, ASK, QUOTE, OTHER = range(5)
+NONES = (-1, -99, -999, -9999, -99999, -9999999999)
 
 _TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no"), False)
-_OTHER = """add cancel modify delete clear created changed deleted orderadded orderdeleted book l2update delta
-    diff depthupdate bookchange bookupdate liquidation forceorder funding fundingrate markprice indexprice
-    openinterest"""
+_OTHER = """remove add cancel modify delete clear created changed deleted orderadded orderdeleted book
+    l2update delta diff depthupdate bookchange bookupdate liquidation forceorder funding fundingrate markprice
+    indexprice openinterest"""
 _MARKET_WORDS = """spot future futures perp perps perpetual swap linear inverse binance binanceusdm bybit okx
     coinbase kraken bitget bitmex bitstamp bitfinex deribit kucoin hyperliquid"""
 _MARKETS = frozenset(_MARKET_WORDS.split())
 KIND_WORDS = {
-    **dict.fromkeys(("trade", "last", ""), TRADE),
+    **dict.fromkeys(("trade", "last", "execute", "execution", ""), TRADE),
     **dict.fromkeys(("bid", "bestbid"), BID),
     **dict.fromkeys(("ask", "bestask", "offer"), ASK),
     "quote": QUOTE,
@@ -63,9 +64,9 @@ def is_market(given: object) -> bool:
     return type(given) is str and given.lower() in _MARKETS
 
 
-def stands_for_none(value: object, name: str, role: str) -> bool:
-    """Some vendors write -1 for a number that they lack. Under our own names it is a fault."""
-    return value == -1 and name != role and role in NUMBERS
+def stands_for_none(value: object, names: Sequence[str], role: str) -> bool:
+    """Some vendors write -1 or -999 for a number that they lack. Among our own names alone it is a fault."""
+    return value in NONES and role in NUMBERS and not set(names) <= set(ALL_FIELDS)
 
 
 # The ways in which a source may give the taker's side.
@@ -73,5 +74,7 @@ SIDE_READERS: dict[str, Callable[[object], int]] = {
     "side": taker_side,
     "maker_side": lambda given: -taker_side(given),
     "buyer_maker": lambda given: {True: SELL, False: BUY, None: 0}[truth("buyer_maker", given)],
+    "numbered_side": lambda given: {"1": BUY, "2": SELL}.get(str(given), 0),
+    "maker_book_side": lambda given: {"bid": SELL, "ask": BUY}.get(str(given).lower(), 0),
     "taker_book_side": lambda given: {"bid": BUY, "ask": SELL}.get(str(given).lower(), 0),
 }

@@ -62,7 +62,7 @@ def _shapes_with(keys: tuple[str, ...]) -> list[_Shape]:
 
 def vendor_ticks(message: Fields | list[Any]) -> list[Fields] | None:
     """The ticks in an exchange's message, which may be none; None if it has no shape that we know."""
-    keys = tuple(message) if type(message) is dict else ("2",)
+    keys = tuple(message) if type(message) is dict else ("1", "2")
     for shape in _shapes_with(keys) if len(keys) < 64 and len("".join(keys)) < 1024 else ():
         if (ticks := shape.ticks(message)) is not None:
             return ticks

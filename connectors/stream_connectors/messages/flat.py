@@ -53,9 +53,11 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
         return {key: message[key] for key in (*ALL_FIELDS, *features) if key in message}
     roles = known.get(keys) or keys_by_role(keys)
     fields = {
-        role: None if words.stands_for_none(value := message[key], key, role) else value
+        role: None if words.stands_for_none(value := message[key], keys, role) else value
         for role, key in roles.items()
     }
+    if isinstance(id := fields.get("id"), str) and not any(map(str.isdigit, id)):
+        del fields["id"]  # it names the instrument
     markets = {key: fields.pop(role) for role, key in roles.items() if " " in role}
     markets |= {key: it for key, it in message.items() if words.is_market(it) and key != roles.get("symbol")}
     if markets:
@@ -82,12 +84,15 @@ def settle(fields: Fields) -> bool:
         word = words.plain_word(fields[role]) if type(fields[role]) is str else ""
         kind = words.KINDS[role].get(word, words.TRADE)
         quoted = any(fields.get(field) is not None for field in ("bid", "ask"))
+        whole_book = word == "book" and "bids" in fields
         if word in ("buy", "sell"):
             fields.setdefault("side", word)
         elif kind in (words.BID, words.ASK) and not quoted:
             part = "bid" if kind == words.BID else "ask"
             fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
-        elif kind == words.OTHER and not quoted and not (word == "book" and "bids" in fields):
+        elif not quoted and (
+            "bids" in fields if word == "update" else kind == words.OTHER and not whole_book
+        ):
             return False
         elif kind != words.TRADE and quoted:
             fields |= dict.fromkeys(("price", "size", "side", "id"))
