@@ -40,7 +40,7 @@ CURSOR = np.dtype(
         ("last_seq", "i8"),
         ("last_ts", "i8"),
         ("trial_due", "i8"),
-        ("usual_bps", "f8"),  # the size of the moves that are not level
+        ("usual_bps", "f8"),  # the recent mean size of the moves
         ("era", "i8"),
     ]
 )
@@ -173,9 +173,8 @@ def _hand_out(
             lesson = piece.lessons[made]
             lesson.lane, lesson.place, lesson.study = index, place, study
             _judge(lesson, entry, step, lane.on_clock)
-            if lesson.outcome:
-                cursor.usual_bps = follow(cursor.usual_bps, abs(lesson.bps), 0.01 / lesson.overlap)
             lesson.weight = _weight(settings.weights[index, 0], entry.overlap)
+            cursor.usual_bps = follow(cursor.usual_bps, abs(lesson.bps), 0.01 * lesson.weight)
             if study >= 0:
                 lesson.study_overlap = max(entry.study_overlap, 1.0)
                 lesson.study_weight = _weight(settings.weights[index, 1], entry.study_overlap)
