@@ -21,6 +21,7 @@ from stream_engine.cli import (
     export,
     feed,
     replay,
+    report,
     run,
     schema,
     study,
@@ -48,6 +49,7 @@ app.command()(study.study)
 app.command()(synth.synth)
 app.command()(export.export)
 app.command()(verify.verify)
+app.command()(report.report)
 app.command()(tune.tune)
 app.command()(schema.schema)
 

@@ -1,4 +1,4 @@
-"""What `export` and `verify` share."""
+"""What `export`, `verify` and `report` share."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """One replay from start to finish. Whatever it was asked to write is kept whole or not at all."""
 
+import functools
 import logging
 import os
 import time
@@ -7,8 +8,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from stream_connectors.errors import InputError
-from stream_connectors.files.outputs import replacing
 from stream_connectors.files.reader import TickReader
 from stream_connectors.ticks import TickBatch
 from stream_engine.config import Config
@@ -38,12 +37,13 @@ def replay_files(
     report: Path | None = None,
     state: Path | None = None,
 ) -> dict[str, Card]:
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report writes a web page; end the name {report} in .html")
     # Files are opened first, so that a bad name wastes no replay. The state is kept last, so that a replay
     # that fails can be run again without teaching the same ticks twice.
     with ExitStack() as state_kept, ExitStack() as report_kept:
-        page = report_kept.enter_context(replacing(report)) if report else None
+        if report:
+            from stream_engine.report.writing import replay_title, report_file
+
+        page = report_kept.enter_context(report_file(report)) if report else None
         write_scores = report_kept.enter_context(score_file(scores, config.horizons)) if scores else None
         with ExitStack() as signals_kept:
             wanted = (signal_file, out), (trade_file, trades)
@@ -64,18 +64,14 @@ def replay_files(
                 engine = state_kept.enter_context(warm_start(state, config, symbols_to_come))
             else:
                 engine = Engine(config)
-            if page:
-                from stream_engine.report.history import History
-                from stream_engine.report.page import render_report
-
-                history = History(engine)
-            _run(reader, ticks, engine, history.process if page else engine.process, writers)
+            process = functools.partial(page.history.process, engine) if page else engine.process
+            cautions = _run(reader, ticks, engine, process, writers)
         give_hints(engine.symbols, names, config)
         cards = engine.scorecard()
         if write_scores:
             write_scores(cards)
         if page:
-            page.write(render_report(history, cards, names).encode())
+            page.write(engine, cards, replay_title(names), cautions)
     return cards
 
 
@@ -85,7 +81,8 @@ def _run(
     engine: Engine,
     process: Callable[[TickBatch], SignalBatch],
     writers: Sequence[Write],
-) -> None:
+) -> dict[str, int]:
+    """Gives the counts of the faults in the input."""
     engine.threads = min(os.cpu_count() or 1, MOST_THREADS)
     watch, started, done = engine.order_watch(), time.monotonic(), 0
 
@@ -108,3 +105,4 @@ def _run(
     }
     counts = "".join(f"; {what}: {count:,}" for what, count in cautions.items() if count)
     log.info("Replayed %s ticks in %.1f s%s.", f"{done:,}", time.monotonic() - started, counts)
+    return cautions

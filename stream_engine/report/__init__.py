@@ -1,1 +1,1 @@
-"""One HTML page about a replay."""
+"""One HTML page about a replay, or about a live engine's record."""

@@ -1,17 +1,20 @@
-"""The numbers behind each chart of a symbol, rounded to what a chart can show."""
-
-from typing import Any
+"""The numbers behind the small charts of one symbol and horizon, rounded to what a chart can show."""
 
 import numpy as np
 
 from stream_engine.compiled.kernel import Array
+from stream_engine.engine.core import Engine
 from stream_engine.evaluation import tallies as t
-from stream_engine.evaluation.scorecard import reliability
-from stream_engine.report.history import History, Sample
-
-Series = dict[str, Any]
+from stream_engine.evaluation.accounts import equity
+from stream_engine.evaluation.scorecard import RECENT_SHARE, reliability
+from stream_engine.report.history import History
+from stream_engine.report.ranking import Lane
+from stream_engine.report.samples import Sample
+from stream_engine.report.timelines import BPS_DIGITS, Series, gaps, rounded, well_dated
 
 FEWEST_OUTCOMES, FEWEST_HORIZONS = 30, 10  # behind a point; fewer would draw noise
+ALL_POINTS, FEWEST_POINTS = 12_000, 12  # of a line: shared among the lanes, and the least that each gets
+MOST_BARS = 10
 SHAPE_WIDTH, SHAPE_HEIGHT = 120, 56
 
 _GAINS = {
@@ -20,47 +23,55 @@ _GAINS = {
     "momentum": t.MOMENTUM_GAIN,
     "reversal": t.REVERSAL_GAIN,
 }
+_SOURCES = {
+    "price": "its own price",
+    "quotes": "best quotes",
+    "depth": "deeper book",
+    "time_of_day": "time of day",
+    "basket": "the basket as a whole",
+}
 
 
-def chart_data(history: History, slot: int) -> dict[str, Series]:
-    tallies = history.engine.scorekeeper.tallies(slot)
+def of(engine: Engine, history: History, lane: Lane, samples: list[Sample], lanes: int) -> Series:
+    tallies, card = engine.scorekeeper.tallies(lane.slot, lane.horizon), lane.card
     scored, separate = tallies.blocks[:, [t.SCORED, t.SEPARATE]].sum(axis=0)
     fewest = max(FEWEST_OUTCOMES, round(FEWEST_HORIZONS * scored / max(separate, 1e-9)))
+    points = max(ALL_POINTS // lanes, FEWEST_POINTS)
+    ends = np.append(tallies.starts[1 : len(tallies.blocks)], tallies.record["ts"])
     return {
-        "price": price_with_calls(history.trace.spans(slot)),
-        "closeUp": close_up(history.trace.close_up(slot)),
-        "skill": skill_over_time(tallies.blocks, fewest),
+        "skill": recent_skill(tallies.blocks, ends, fewest, points),
+        "latency": history.latencies.chart(lane.slot, lane.horizon),
+        "cost": {
+            "gross": card["gross_bps"],
+            "interval": card["gross_bps_interval"],
+            "stated": card["cost_bps"],
+        },
         "reliability": reliability_points(tallies.bins, fewest),
-        "accuracy": accuracy_against_coverage(tallies.bins, fewest),
-        "models": models_over_time(history.samples(slot)),
+        "accuracy": accuracy_against_coverage(tallies.bins, fewest, points),
+        "models": models_over_time(samples),
+    } | ({} if lane.has_every_trade else stored_earnings(engine, lane, points))
+
+
+def stored_earnings(engine: Engine, lane: Lane, points: int) -> Series:
+    """Of the whole record, as coarsely as the engine keeps them. They stand in for the history's."""
+    _, blocks = engine.backtest.account(lane.slot, lane.horizon)
+    total = equity(blocks, engine.config.cost_bps)
+    curves = {"equity": total, "drawdown": total - np.maximum.accumulate(np.maximum(total, 0))}
+    shown = _evenly(np.flatnonzero((blocks["trades"] > 0) & well_dated(blocks["ts"])), points)
+    ms = gaps(blocks["ts"][shown] // 10**6)
+    return {name: {"ms": ms, "value": rounded(curve[shown], BPS_DIGITS)} for name, curve in curves.items()}
+
+
+def recent_skill(blocks: Array, ends: Array, fewest: int, points: int) -> Series:
+    """Each forecaster's skill over the latest blocks, at the time when each block ended."""
+    so_far = np.vstack([np.zeros(blocks.shape[1]), blocks.cumsum(axis=0)])
+    starts = np.maximum(np.arange(1, len(so_far)) - (len(blocks) - int(len(blocks) * (1 - RECENT_SHARE))), 0)
+    recent = so_far[1:] - so_far[starts]
+    shown = _evenly(np.flatnonzero((recent[:, t.SCORED] >= fewest) & well_dated(ends)), points)
+    lines = {
+        name: _shares(recent[shown, column] / recent[shown, t.SCORED]) for name, column in _GAINS.items()
     }
-
-
-def price_with_calls(spans: Array) -> Series:
-    return {
-        "step": spans["seq"].tolist(),
-        "ms": (spans["ts"] // 10**6).tolist(),
-        **{name: _prices(spans[name]) for name in ("price", "low", "high")},
-        "up": _shares(spans["up_calls"] / spans["steps"]),
-        "down": _shares(spans["down_calls"] / spans["steps"]),
-    }
-
-
-def close_up(points: Array) -> Series:
-    return {
-        "step": points["seq"].tolist(),
-        "ms": (points["ts"] // 10**6).tolist(),
-        "price": _prices(points["price"]),
-        "direction": points["direction"].tolist(),
-    }
-
-
-def skill_over_time(blocks: Array, fewest: int) -> Series:
-    """Each forecaster's skill from the first step up to the end of each block."""
-    so_far = blocks.cumsum(axis=0)
-    so_far = so_far[so_far[:, t.SCORED] >= fewest]
-    lines = {name: _shares(so_far[:, column] / so_far[:, t.SCORED]) for name, column in _GAINS.items()}
-    return {"step": so_far[:, t.STEPS].astype(int).tolist(), "lines": lines}
+    return {"ms": gaps(ends[shown] // 10**6), "lines": lines}
 
 
 def reliability_points(bins: Array, fewest: int) -> Series:
@@ -74,14 +85,14 @@ def reliability_points(bins: Array, fewest: int) -> Series:
     }
 
 
-def accuracy_against_coverage(bins: Array, fewest: int) -> Series:
+def accuracy_against_coverage(bins: Array, fewest: int, points: int) -> Series:
     """How often the side of p_up was right, if only forecasts of at least some confidence are kept."""
     half = t.BINS // 2
     bearish, bullish = bins[:half], bins[: half - 1 : -1]  # both from the most confident inwards
     counts = bearish[:, t.FORECASTS] + bullish[:, t.FORECASTS]
     kept = counts.cumsum()
     right = (bearish[:, t.FORECASTS] - bearish[:, t.UPS] + bullish[:, t.UPS]).cumsum()
-    shown = (counts > 0) & (kept >= fewest)
+    shown = _evenly(np.flatnonzero((counts > 0) & (kept >= fewest)), points)
     return {
         "coverage": _shares(kept[shown] / kept[-1]),
         "accuracy": _shares(right[shown] / kept[shown]),
@@ -90,12 +101,31 @@ def accuracy_against_coverage(bins: Array, fewest: int) -> Series:
 
 
 def models_over_time(samples: list[Sample]) -> Series:
-    shares = {name: _shares(np.array([each.shares[name] for each in samples])) for name in samples[-1].shares}
+    ms = np.array([each.ms for each in samples], np.int64)
+    samples = [each for each, sound in zip(samples, well_dated(ms), strict=True) if sound]
+    names = samples[-1].shares if samples else {}
     return {
-        "step": [each.seq for each in samples],
-        "shares": shares,
+        "ms": gaps(ms[well_dated(ms)]),
+        "shares": {name: [round(each.shares.get(name, 0), 2) for each in samples] for name in names},
         "nodes": [each.nodes for each in samples],
     }
+
+
+def pushes(engine: Engine, lane: Lane) -> dict[str, list[tuple[str, float]]]:
+    """Shares of all pushes: by kind of input, with the other symbols as one kind, and by other symbol."""
+    influences = engine.influences(lane.symbol, lane.card["horizon"])
+    total = sum(sum(part.values()) for part in influences.values())
+    inputs = {_SOURCES.get(name, name): size for name, size in influences["sources"].items()}
+    inputs |= {f"your column “{name}”": size for name, size in influences["features"].items()}
+    if influences["symbols"]:
+        inputs["single other symbols"] = sum(influences["symbols"].values())
+    return {"inputs": _largest(inputs, total), "symbols": _largest(influences["symbols"], total)}
+
+
+def _largest(sizes: dict[str, float], total: float) -> list[tuple[str, float]]:
+    shares = sorted(((name, size / total) for name, size in sizes.items()), key=lambda pair: -pair[1])
+    rest = [share for _, share in shares[MOST_BARS:]]
+    return shares[:MOST_BARS] + [(f"{len(rest):,} more", sum(rest))] * bool(rest)
 
 
 def outline(shape: list[list[float]]) -> str:
@@ -103,13 +133,14 @@ def outline(shape: list[list[float]]) -> str:
     slopes, durations = np.array(shape).T
     x, y = np.append(0, durations).cumsum(), np.append(0, -slopes * durations).cumsum()
     x, y = x / (x[-1] or 1), (y - y.min()) / (np.ptp(y) or 1)
-    return " ".join(f"{a * SHAPE_WIDTH:.1f},{b * SHAPE_HEIGHT:.1f}" for a, b in zip(x, y, strict=True))
+    return " ".join(f"{a * SHAPE_WIDTH:.0f},{b * SHAPE_HEIGHT:.0f}" for a, b in zip(x, y, strict=True))
 
 
 def _shares(values: Array) -> list[float]:
-    rounded: list[float] = values.round(5).tolist()
-    return rounded
+    short: list[float] = values.round(4).tolist()
+    return short
 
 
-def _prices(values: Array) -> list[float]:
-    return [float(f"{value:.9g}") for value in values.tolist()]
+def _evenly(places: Array, most: int) -> Array:
+    """At most so many, and the last among them."""
+    return places[::-1][:: len(places) // most + 1][::-1]

@@ -1,192 +1,138 @@
-"""What a report shows of each symbol's past, gathered during a replay in memory that does not grow."""
+"""What a report shows of the past, gathered as the ticks go by, in memory that does not grow with them."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from stream_connectors.ticks import TickBatch
-from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.kernel import Array, kernel
 from stream_engine.engine.core import Engine
 from stream_engine.records.signals import SIGNAL, SignalBatch
-from stream_engine.records.stage import Slots
 from stream_engine.records.trades import NO_TRADES
+from stream_engine.report.latencies import Latencies
+from stream_engine.report.samples import Samples
+from stream_engine.report.thinning import (
+    POINT,
+    SPAN,
+    Pool,
+    add_up_spans,
+    joined,
+    keep_every_nth,
+    keep_extremes,
+)
 
-SPANS = 512
-CLOSE_UP = 160  # steps
-ENOUGH = 8  # calls, and moves, to make a close-up worth seeing
-SAMPLES = 48  # of the models, for each symbol: from this many to twice as many
-SMALLEST_PIECE = 32  # ticks
+MOST_PRICES, MOST_SPANS, MOST_TRADES, MOST_EARNINGS = 400_000, 60_000, 120_000, 20_000
 
-# A run of consecutive steps.
-SPAN = np.dtype(
+TRADE = np.dtype(
     [
-        ("seq", "i8"),  # this and the next two: of its last step
-        ("ts", "i8"),
-        ("price", "f8"),
-        ("low", "f8"),
-        ("high", "f8"),
-        ("steps", "i8"),
-        ("up_calls", "i8"),
-        ("down_calls", "i8"),
+        *((name, "i8") for name in ("series", "number", "ms", "exit_ms", "direction")),
+        *((name, "f8") for name in ("entry_price", "exit_price", "net_bps")),
     ]
 )
-EXTENT = np.dtype(
+# Running sums of a lane: one symbol at one horizon.
+TOTALS = np.dtype(
     [
-        ("span", "i8"),  # the one being filled
-        ("span_steps", "i8"),
-        ("steps", "i8"),
-        ("first_ts", "i8"),
-        ("stretch", "i8"),  # the one being filled; the other is kept
-        ("interest", "i8"),  # of the one kept
+        *((name, "i8") for name in ("steps", "trades")),
+        *((name, "f8") for name in ("forecast_bps", "equity", "peak")),
     ]
 )
-POINT = np.dtype([("seq", "i8"), ("ts", "i8"), ("price", "f8"), ("direction", "i8")])
-
-
-class TraceState(NamedTuple):
-    extent: Array
-    spans: Array  # the whole replay in order
-    stretches: Array  # two, of CLOSE_UP steps each
-
-
-class Sample(NamedTuple):
-    seq: int
-    shares: dict[str, float]
-    nodes: int
-
-
-class Trace(Slots[TraceState]):
-    """Prices and calls."""
-
-    def __init__(self) -> None:
-        blank = TraceState(np.zeros((), EXTENT), np.zeros(SPANS, SPAN), np.zeros((2, CLOSE_UP), POINT))
-        blank.extent["span_steps"] = 1
-        super().__init__(blank)
-
-    def spans(self, slot: int) -> Array:
-        spans: Array = self.state.spans[slot]
-        return spans[spans["steps"] > 0]
-
-    def period(self, slot: int) -> tuple[int, int]:
-        """The times of the first step and the last."""
-        return int(self.state.extent["first_ts"][slot]), int(self.spans(slot)["ts"][-1])
-
-    def close_up(self, slot: int) -> Array:
-        """The latest stretch of steps among those most worth seeing."""
-        extent, stretches = self.state.extent[slot], self.state.stretches[slot]
-        points: Array = stretches[1 - extent["stretch"]] if extent["steps"] >= CLOSE_UP else stretches[0]
-        return points[: extent["steps"]]
 
 
 class History:
-    """Stands in for `Engine.process`, and looks at the engine between pieces of each batch."""
+    """Symbols and lanes have numbers of their own here, since a live engine's slots and horizons can move."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.trace = Trace()
-        self._samples: dict[int, list[Sample]] = {}
-        self._spacing = np.ones(engine.config.max_symbols, np.int64)  # steps between a symbol's samples
-        self._due = np.ones(engine.config.max_symbols, np.int64)
-        self._ticks_seen: dict[str, int] = {}
+    def __init__(self) -> None:
+        self.symbols: dict[str, int] = {}
+        self.lanes: dict[tuple[str, int | str], int] = {}
+        self.totals = np.zeros(0, TOTALS)
+        self.samples, self.latencies = Samples(), Latencies()
+        self.pools = {
+            "prices": Pool(POINT, keep_extremes, MOST_PRICES),  # by symbol; the others are by lane
+            "calls": Pool(SPAN, add_up_spans, MOST_SPANS),
+            "trades": Pool(TRADE, keep_every_nth, MOST_TRADES),
+            "equity": Pool(POINT, keep_extremes, MOST_EARNINGS),
+            "drawdown": Pool(POINT, keep_extremes, MOST_EARNINGS),
+        }
 
-    def process(self, ticks: TickBatch) -> SignalBatch:
-        """Pieces grow with the ticks that their symbols have had, so a short file is sampled finely too."""
-        counts = np.bincount(ticks.rows["symbol"])
-        present = {ticks.symbols[index]: int(counts[index]) for index in np.flatnonzero(counts).tolist()}
-        seen = sum(self._ticks_seen.get(symbol, 0) for symbol in present)
-        for symbol, count in present.items():
-            if self.engine.admits(symbol):
-                self._ticks_seen[symbol] = self._ticks_seen.get(symbol, 0) + count
-        pieces, trades, start = [np.zeros(0, SIGNAL)], [NO_TRADES], 0
-        while start < len(ticks.rows):
-            end = start + max(SMALLEST_PIECE * len(present), (seen + start) // SAMPLES)
-            batch = self.engine.process(ticks.take(slice(start, end)))
-            pieces.append(batch.rows)
-            trades.append(batch.trades)
-            self._look(pieces[-1])
-            start = end
-        rows = pieces[-1] if len(pieces) <= 2 else np.concatenate(pieces, dtype=pieces[0].dtype)
-        return SignalBatch(self.engine.symbols, self.engine.horizons, rows, np.concatenate(trades))
+    def process(self, engine: Engine, ticks: TickBatch) -> SignalBatch:
+        """Stands in for `Engine.process`, and looks at the engine between pieces of the batch."""
+        self.latencies.follow(engine)
+        parts = []
+        for piece in self.samples.pieces(engine, ticks):
+            parts.append(engine.process(piece))
+            self.samples.look(engine, parts[-1].rows[:: len(engine.horizons)])
+        signals = joined([part.rows for part in parts], SIGNAL)
+        trades = joined([part.trades for part in parts], NO_TRADES.dtype)
+        batch = SignalBatch(engine.symbols, engine.horizons, signals, trades)
+        self.note(batch)
+        return batch
 
-    def samples(self, slot: int) -> list[Sample]:
-        """The models over time, ending with how they stand now."""
-        now = self._sample(slot)
-        return [*(sample for sample in self._samples.get(slot, []) if sample.seq < now.seq), now]
+    def note(self, batch: SignalBatch) -> None:
+        symbols, lanes = self.numbers(batch.symbols, batch.horizons)
+        signals, made = len(batch.rows), len(batch.trades)
+        prices, calls = np.empty(signals // len(batch.horizons), POINT), np.empty(signals, SPAN)
+        trades, equity, drawdown = np.empty(made, TRADE), np.empty(made, POINT), np.empty(made, POINT)
+        _read_signals(batch.rows, symbols, lanes, self.totals, prices, calls)
+        _read_trades(batch.trades, lanes, self.totals, trades, equity, drawdown)
+        for pool, rows in zip(self.pools.values(), (prices, calls, trades, equity, drawdown), strict=True):
+            pool.add(rows)
 
-    def _look(self, rows: Array) -> None:
-        held, needed = len(self.trace.state.extent), len(self.engine.symbols)
-        if needed > held:
-            self.trace.reserve(max(needed, held * 3 // 2))
-        _advance(rows[:: len(self.engine.horizons)].copy(), self.trace.state)
-        steps = self.trace.state.extent["steps"][:needed]
-        for slot in np.flatnonzero(steps >= self._due[:needed]).tolist():
-            samples = self._samples.setdefault(slot, [])
-            samples.append(self._sample(slot))
-            if len(samples) > 2 * SAMPLES:
-                self._spacing[slot] = spacing = steps[slot] // SAMPLES
-                samples[:] = {sample.seq // spacing: sample for sample in samples}.values()
-            self._due[slot] = steps[slot] + self._spacing[slot]
+    def numbers(self, names: Sequence[str], horizons: Sequence[int | str]) -> tuple[Array, Array]:
+        """Those of the symbols by slot, and of the lanes by slot and horizon."""
+        symbols, lanes = self.symbols, self.lanes
+        by_slot = [symbols.setdefault(name, len(symbols)) for name in names]
+        by_lane = [lanes.setdefault((name, label), len(lanes)) for name in names for label in horizons]
+        for name, pool in self.pools.items():
+            pool.reserve(len(symbols if name == "prices" else lanes))
+        self.totals = np.append(self.totals, np.zeros(len(lanes) - len(self.totals), TOTALS))
+        return np.array(by_slot, np.int64), np.array(by_lane, np.int64).reshape(-1, len(horizons))
 
-    def _sample(self, slot: int) -> Sample:
-        state = self.trace.state
-        seq = int(state.spans["seq"][slot, state.extent["span"][slot]])
-        return Sample(seq, self.engine.mixer.shares(slot), self.engine.stages["network"].size(slot))  # type: ignore[attr-defined]
+    def keep_only(self, wanted: list[tuple[int, list[int]]]) -> None:
+        """Frees the room of all but these symbols, each given with its lanes."""
+        symbols, lanes = [symbol for symbol, _ in wanted], [lane for _, own in wanted for lane in own]
+        for name, pool in self.pools.items():
+            pool.keep_only(symbols if name == "prices" else lanes)
+
+    def shrink(self, share: float) -> bool:
+        """Thins each pool to this share of its rows, and tells whether any could be thinned."""
+        before = sum(map(len, self.pools.values()))
+        return sum(pool.shrink(int(share * len(pool))) for pool in self.pools.values()) < before
 
 
 @kernel
-def _advance(signals: Array, state: TraceState) -> None:
+def _read_signals(
+    signals: Array, symbols: Array, lanes: Array, totals: Array, prices: Array, calls: Array
+) -> None:
     for i in range(len(signals)):
-        step = signals[i]
-        extent, spans = state.extent[step.slot], state.spans[step.slot]
-        if not extent.steps:
-            extent.first_ts = step.ts
-        extent.steps += 1
-        if spans[extent.span].steps >= extent.span_steps:
-            extent.span += 1
-            if extent.span == SPANS:
-                _merge_neighbours(spans)
-                extent.span //= 2
-                extent.span_steps *= 2
-            fresh = spans[extent.span]
-            fresh.steps = fresh.up_calls = fresh.down_calls = 0
-        _extend(spans[extent.span], step)
-        stretch = state.stretches[step.slot, extent.stretch]
-        point = stretch[(extent.steps - 1) % CLOSE_UP]
-        point.seq, point.ts, point.price, point.direction = step.seq, step.ts, step.price, step.direction
-        if extent.steps % CLOSE_UP == 0:
-            interest = _interest(stretch)
-            if interest >= extent.interest:
-                extent.stretch, extent.interest = 1 - extent.stretch, interest
+        signal, call = signals[i], calls[i]
+        call.series, call.ms = lanes[signal.slot, signal.horizon], signal.ts // 10**6
+        call.steps, call.ups, call.downs = 1, signal.direction > 0, signal.direction < 0
+        totals[call.series].steps += 1
+        totals[call.series].forecast_bps += abs(signal.expected_bps)
+        if signal.horizon == 0:
+            point = prices[i // lanes.shape[1]]
+            point.series, point.number = symbols[signal.slot], signal.seq
+            point.ms, point.value = call.ms, signal.price
 
 
-@inline
-def _interest(stretch: Array) -> int:
-    """Calls count for more than moves, and a few of each are enough."""
-    calls = moves = 0
-    for i in range(1, CLOSE_UP):
-        calls += stretch[i].direction != 0
-        moves += stretch[i].price != stretch[i - 1].price
-    return min(calls, ENOUGH) * (ENOUGH + 1) + min(moves, ENOUGH)
-
-
-@inline
-def _extend(span: Record, step: Record) -> None:
-    span.low = min(span.low, step.price) if span.steps else step.price
-    span.high = max(span.high, step.price) if span.steps else step.price
-    span.seq, span.ts, span.price = step.seq, step.ts, step.price
-    span.steps += 1
-    span.up_calls += step.direction > 0
-    span.down_calls += step.direction < 0
-
-
-@inline
-def _merge_neighbours(spans: Array) -> None:
-    for k in range(SPANS // 2):
-        first, second = spans[2 * k], spans[2 * k + 1]
-        second.low, second.high = min(first.low, second.low), max(first.high, second.high)
-        second.steps += first.steps
-        second.up_calls += first.up_calls
-        second.down_calls += first.down_calls
-        spans[k] = second
-    for k in range(SPANS // 2, SPANS):
-        spans[k].steps = 0
+@kernel
+def _read_trades(
+    made: Array, lanes: Array, totals: Array, trades: Array, equity: Array, drawdown: Array
+) -> None:
+    for i in range(len(made)):
+        source, trade = made[i], trades[i]
+        trade.series = lanes[source.slot, source.horizon]
+        total = totals[trade.series]
+        trade.number, trade.direction, trade.net_bps = total.trades, source.direction, source.net_bps
+        trade.ms, trade.exit_ms = source.entry_ts // 10**6, source.exit_ts // 10**6
+        trade.entry_price, trade.exit_price = source.entry_price, source.exit_price
+        total.trades += 1
+        total.equity += source.net_bps
+        total.peak = max(total.peak, total.equity)
+        for point, value in (equity[i], total.equity), (drawdown[i], total.equity - total.peak):
+            point.series, point.number, point.ms, point.value = (
+                trade.series,
+                trade.number,
+                trade.exit_ms,
+                value,
+            )

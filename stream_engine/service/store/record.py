@@ -45,6 +45,11 @@ class Record:
         """Whether the journal has dropped entries to stay under its cap."""
         return self._journal.first > 1
 
+    @property
+    def put_away(self) -> int:
+        """How many symbols wait on disk for want of room."""
+        return len(self._journal.shelved_symbols())
+
     def entries(self) -> Iterator[Entry]:
         """All that the journal holds, in large entries."""
         for entry in merged(self._journal.entries()):
