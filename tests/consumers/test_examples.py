@@ -44,7 +44,7 @@ def test_the_example_publisher_talks_to_an_engine_in_messages_that_fit_the_schem
 
     payloads = {
         "tick": [{"ts": time.time(), "price": "1.5", "id": "a"}, [{"bid": 1, "ask": 0}], 101.5],
-        "signal": [json.loads(signals["EXAMPLE", 1]), list(map(json.loads, signals.values()))],
+        "signal": [json.loads(signals["EXAMPLE", 1, 10]), list(map(json.loads, signals.values()))],
         "status": [online, offline],
         "score": [json.loads(listener.latest["engines/default/scores/EXAMPLE"])],
         "rejected": listener.rejected,

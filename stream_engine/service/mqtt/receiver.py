@@ -67,7 +67,7 @@ class Receiver:
                     if new:
                         end_batch()
                     self._probes.hear(message.payload)
-                    self._since_probe = 1
+                    self._since_probe = 0
                 else:
                     new.append(message)
         end_batch()
@@ -81,7 +81,8 @@ class Receiver:
     def acknowledgements(self, now_ns: int, hold_back: bool = True) -> int:
         """How many of the oldest deliveries to acknowledge, now that all batches so far are on disk."""
         self._most_unacknowledged = max(self._most_unacknowledged, self._unacknowledged)
-        # Half of what the broker has been seen to allow cannot stall it. A probe is like no other message.
+        # Half of what the broker has been seen to allow cannot stall it. A probe is like no other message, so
+        # nothing before it need be held.
         held = min(HELD_BACK, self._most_unacknowledged // 2, self._since_probe, self._unacknowledged)
         count = self._unacknowledged - held * hold_back
         self._unacknowledged -= count

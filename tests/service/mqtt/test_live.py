@@ -181,7 +181,9 @@ def test_ticks_with_no_time_that_waited_out_an_outage_make_no_call(mosquitto, st
     with Listener(url) as listener:
         with Serving(state, url, config, mqtt_version="3.1.1") as serving:
             serving.wait_until_online()
-            alternate(1000)
+            publish(
+                url, [Publication("ticks/A", json.dumps([{"price": 100}, {"price": 101}] * 500).encode())]
+            )
             listener.wait_for_signals(1000)
         alternate(100)
         with Serving(state, url, config, mqtt_version="3.1.1") as serving:

@@ -19,8 +19,8 @@ BASE = {"horizon": ("1s", "2s"), "basket": ("A", "B"), "features": ("x",)}
     [
         ({"horizon": ("1s", "2s", "3s")}, "horizon '3s' starts afresh", "ABC"),
         ({"horizon": "1s"}, "horizon '2s' is dropped", "ABC"),
-        ({"basket": ("A", "B", "D")}, "basket has changed", "C"),
-        ({"basket": ()}, "basket has changed", "C"),
+        ({"basket": ("A", "B", "D")}, "basket of 'A', 'B'", "C"),
+        ({"basket": ()}, "basket of 'A', 'B'", "C"),
         ({"features": ("x", "y")}, "feature 'y' starts afresh", "ABC"),
         ({"features": ()}, "feature 'x' is dropped", "ABC"),
     ],
