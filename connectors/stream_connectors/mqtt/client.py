@@ -156,11 +156,15 @@ class Connection:
 
     async def open(self) -> "Connection":
         broker, client = self.broker, self._client
-        with self._plain_errors():
-            if broker.websocket_url:
-                answer = await client.connect_ws(broker.websocket_url, ssl=broker.tls())
-            else:
-                answer = await client.connect(broker.host, broker.port, ssl=broker.tls())
+        try:
+            with self._plain_errors():
+                if broker.websocket_url:
+                    answer = await client.connect_ws(broker.websocket_url, ssl=broker.tls())
+                else:
+                    answer = await client.connect(broker.host, broker.port, ssl=broker.tls())
+        except asyncio.CancelledError:
+            await self.close()
+            raise
         self._let_in, self.resumed = True, answer.session_present
         granted = client.negotiated
         self.can_retain, self.most_qos = granted.retain_available, min(granted.maximum_qos, 1)
@@ -245,10 +249,17 @@ class Connection:
 
     @contextlib.contextmanager
     def _plain_errors(self) -> Iterator[None]:
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
         try:
             yield
         except (mqttium.MQTTError, OSError) as error:
-            raise self._explain(error) from error
+            if task.cancelling() <= cancellations:
+                raise self._explain(error) from error
+        # mqttium uses `wait_for`, which in Python 3.11 loses a cancellation that comes with the answer.
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
 
     def _explain(self, error: BaseException | None) -> Exception:
         broker, code = self.broker, getattr(error, "reason_code", None)

@@ -119,3 +119,23 @@ def test_the_async_form_yields_each_change():
 def test_outside_with_it_says_so():
     with pytest.raises(RuntimeError, match="inside `with`"):
         Calls().direction("A/B")
+
+
+def test_it_can_be_cancelled_at_any_moment_of_connecting():
+    async def follow(url):
+        async with Calls(url):
+            await asyncio.Event().wait()
+
+    async def cancel_after(turns, url):
+        following = asyncio.create_task(follow(url))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+            time.sleep(0.0002)  # noqa: ASYNC251 (the broker's thread answers meanwhile)
+        following.cancel()
+        await asyncio.sleep(0)
+        if others := asyncio.all_tasks() - {asyncio.current_task()}:
+            assert not (await asyncio.wait(others, timeout=5))[1]
+
+    with embedded_broker() as url:
+        for turns in range(70):
+            asyncio.run(cancel_after(turns, url))
