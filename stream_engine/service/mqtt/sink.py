@@ -21,7 +21,7 @@ class MqttSink:
 
     async def publish(self, publications: Iterable[Publication]) -> mqtt.Receipts:
         if self._hosted:
-            await self._hosted.publish(publications)
+            self._hosted.publish(publications)
             return []
         if not self._by_topic:
             return await self.main.publish(publications)
@@ -31,7 +31,7 @@ class MqttSink:
         return receipts
 
     async def confirm(self, receipts: mqtt.Receipts) -> None:
-        await self.main.confirm(receipts)
+        await (self._hosted.confirm() if self._hosted else self.main.confirm(receipts))
 
 
 @contextlib.asynccontextmanager

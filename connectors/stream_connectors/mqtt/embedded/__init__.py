@@ -8,7 +8,9 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any
 
 from stream_connectors.errors import InputError
 from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
@@ -33,17 +35,25 @@ class HostedBroker:
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._stop.set)
 
-    async def publish(self, publications: Iterable[Publication]) -> None:
-        """Returns once the broker has them. It may be called on any event loop."""
-        messages = [
-            Message(topic.encode(), payload, qos, retain) for topic, payload, qos, retain in publications
-        ]
-        if self._stop.is_set():
-            raise BrokerLost("the embedded broker has stopped")
-        if messages:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._route(messages), self._loop))
+    def publish(self, publications: Iterable[Publication]) -> None:
+        """Queues messages, ahead of whatever the caller then sends by a connection. It is thread-safe."""
+        messages = [Message(topic.encode(), data, qos, retain) for topic, data, qos, retain in publications]
+        self._soon(self._route, messages)
 
-    async def _route(self, messages: list[Message]) -> None:
+    async def confirm(self) -> None:
+        """Waits until the broker has taken all that was queued."""
+        taken: Future[None] = Future()
+        taken.set_running_or_notify_cancel()  # so that a caller who stops waiting cannot cancel it
+        self._soon(taken.set_result, None)
+        await asyncio.wrap_future(taken)
+
+    def _soon(self, job: Callable[[Any], None], argument: Any) -> None:
+        try:
+            self._loop.call_soon_threadsafe(job, argument)
+        except RuntimeError:
+            raise BrokerLost("the embedded broker has stopped") from None
+
+    def _route(self, messages: list[Message]) -> None:
         for message in messages:
             self._router.publish(message)
 
