@@ -65,7 +65,7 @@ def oldest_first(
             yield from _sorted(batches, tally)
             return
         for number, batch in enumerate(batches):
-            if number and not look_first and clocks.out_of_order(batch):
+            if number and not (look_first or in_memory) and clocks.out_of_order(batch):
                 raise OutOfOrder(
                     "its rows are out of order; `stream-engine convert --out` writes them sorted"
                 )
