@@ -47,9 +47,9 @@ def replay(
 
     stored = None
     if state:
-        from stream_engine.service.store.states import stored_settings
+        from stream_engine.cluster.layout import settings_in
 
-        stored = stored_settings(state)
+        stored = settings_in(state)
     settings = engine.settings(stored)
     outputs = [output for output in (out, trades, scores, report) if output]
     for output in outputs:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from stream_connectors.errors import InputError
+from stream_connectors.errors import InputError, quoted
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import BrokerLost
 from stream_engine.cluster import layout
@@ -23,7 +23,7 @@ from stream_engine.engine.changes import check_fits
 from stream_engine.engine.core import Engine
 from stream_engine.engine.stored.entries import Change
 from stream_engine.engine.stored.journal import JOURNAL, Journal
-from stream_engine.engine.stored.packing import pack
+from stream_engine.engine.stored.packing import pack, unpack
 from stream_engine.engine.stored.recovery import changed, stored_snapshot
 from stream_engine.service.mqtt.live import Service
 from stream_engine.service.settings import ServiceConfig
@@ -45,7 +45,7 @@ def here(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Resharder:
-    """`shards` is None for one engine without Ray."""
+    """A count of shards that is None stands for one engine without Ray."""
 
     def __init__(
         self, settings: ServiceConfig, config: Config, fields: Fields, nodes: Sequence[Node] = (here,)
@@ -158,13 +158,24 @@ async def _catch_up(service: Service) -> None:
 def _take_in(path: Path, config: Config, parcel: dict[str, _Stored]) -> None:
     with contextlib.closing(StateFolder(path, config)) as folder:
         engine = folder.engine
-        engine.forget([symbol for symbol in parcel if symbol in engine.slots])  # from an interrupted move
         for symbol, (packed, put_away) in parcel.items():
+            if symbol in engine.slots and not _is_later(packed, engine, symbol):
+                log.warning("%s keeps the state that its shard has, which reaches further", quoted(symbol))
+                continue
+            if symbol in engine.slots:
+                engine.forget([symbol])
             if put_away or not engine.admits(symbol):
                 folder.shelf.uncommitted[symbol] = packed
             else:
                 changed(engine, Change(brought_back={symbol: packed}))
         folder.start_from_here()
+
+
+def _is_later(packed: bytes, engine: Engine, symbol: str) -> bool:
+    """A symbol is in both places after an interrupted move, or a replay into the shards' parent folder."""
+    return bool(
+        Engine.restore(unpack(packed)).latest_times()[0] >= engine.latest_times()[engine.slots[symbol]]
+    )
 
 
 def _retire(place: layout.Place, settings: ServiceConfig) -> Path:

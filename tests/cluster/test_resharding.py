@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from stream_connectors.errors import InputError
-from stream_engine import Config
+from stream_engine import Config, Engine
 from stream_engine.cluster import layout, resharding
 from stream_engine.cluster.resharding import Resharder
 from stream_engine.service.settings import ServiceConfig
 from tests.brokers import Mosquitto, mosquitto_program
 from tests.live import Listener, Serving, publish, tick_messages, unbroken_signals
-from tests.service.store.folders import verify
+from tests.service.store.folders import command, verify
 from tests.support import require
 
 SYMBOLS = tuple("ABCDEF")
@@ -64,6 +64,18 @@ def test_a_symbol_follows_its_new_basket_to_another_shard(settings):
                 publish(url, TICKS[80 * turn :][:80])
                 listener.wait_for_signals(80 * turn + 80)
     assert listener.signals.keys() == unbroken_signals(TICKS[:160]).keys()
+
+
+def test_history_taught_beside_the_shards_adds_symbols_and_replaces_none(settings, tmp_path):
+    url, config, history = settings.broker, Config(horizon=3), tmp_path / "history.csv"
+    history.write_text("ts,symbol,price\n1600000000,A,5\n1600000000,NEW,5\n")
+    with Listener(url) as listener, running(settings, config, 1):
+        publish(url, TICKS[:80])
+        listener.wait_for_signals(80)
+    command("replay", history, "--state", settings.state)
+    with running(settings, config, 1):
+        cards = Engine.load(Path(settings.state, "shard-1-of-1")).scorecard()
+    assert (cards["NEW"]["steps"], sum(card["steps"] for card in cards.values())) == (1, 81)
 
 
 def test_nothing_is_moved_while_a_shard_is_away(tmp_path):

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from stream_connectors.mqtt.broker import Message, Publication
+from stream_engine import Config
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.settings import ServiceConfig
 from tests.live import BROKEN_PAYLOADS, START_NS, unbroken_signals
@@ -101,3 +102,23 @@ def test_the_decoders_clocks_outlast_a_restart(start, tmp_path, tz, messages):
     for number, message in enumerate(messages, 1):
         signals = published(start(tz=tz), [message], first_id=number)
     assert signals == unbroken
+
+
+@pytest.mark.parametrize("config", [Config(horizon=("1ms", "366d"), basket=("A", "B")), Config(bar="366d")])
+def test_no_extreme_that_the_decoder_lets_through_stops_the_service(start, config):
+    chance, core = random.Random(0), start(config, publish="changes", max_age="366d")
+    monitor = Monitor(ServiceConfig(), core)
+    times = [0, 1, -1, "1678-01-01T00:00:00Z", "1969-12-31T23:59:59Z", START_NS, NOW + 86_000 * SECOND, None]
+    numbers = [5e-324, 1e-300, 1, 100, 1e308, None]
+    for number in range(1, 400):
+        fields = {name: chance.choice(numbers) for name in ("price", "size", "bid", "ask", "bid_size")}
+        fields |= {"ts": chance.choice(times), "id": chance.choice([None, 2**63 - 1, -(2**63) + 1, number])}
+        if entry := learn(core, deliveries([tick(f"ticks/{chance.choice('AB')}", **fields)], number)):
+            monitor.saw(entry, NOW)
+        core.close_bars(NOW)
+        core.commit()
+        send_all(core)
+    monitor.reports()
+    assert core.counters.ticks > 100
+    core.begin_checkpoint()()
+    assert start(config).engine.scorecard().keys() == {"A", "B"}

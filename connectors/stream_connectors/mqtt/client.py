@@ -15,6 +15,7 @@ from typing import Any
 
 import mqttium
 from mqttium.api import AsyncClient, Properties, PublishMessage, PublishReceipt
+from mqttium.packets import _publish
 from mqttium.protocol.effects import EffectKind
 from mqttium.types import _decoded_message
 
@@ -40,6 +41,9 @@ _TAKEN_OVER = 0x8E
 _WILL_CHANGES: dict[int, dict[str, Any]] = {0x9A: {"retain": False}, 0x9B: {"qos": 0}}  # by reason code
 _PUBACK = struct.Struct(">HH")
 _HUNG_UP = (mqttium.NotConnectedError, ConnectionResetError, BrokenPipeError)
+
+# RabbitMQ delivers a * in a topic as +. mqttium would hang up on that message each time it was sent again.
+_publish.validate_received_publish_topic = lambda *_, **__: None  # type: ignore[attr-defined]
 
 
 @contextlib.asynccontextmanager

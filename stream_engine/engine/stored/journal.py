@@ -25,10 +25,10 @@ _PRAGMAS = """
 PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
 PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = 33554432;
 """
-# What takes each format to the next. A reader runs it on temporary tables, and so changes nothing.
+# What takes each format to the next. A reader makes only the new tables, as temporary ones.
 _UPGRADES = [
     """
-    CREATE TABLE entries (position INTEGER PRIMARY KEY, checksum, extras, withheld, signals, ticks);
+    CREATE TABLE entries (position INTEGER PRIMARY KEY, checksum, settings, withheld, signals, ticks);
     CREATE TABLE marks (messages_so_far INTEGER PRIMARY KEY, position, marks);
     CREATE TABLE symbols (slot INTEGER PRIMARY KEY, name);
     CREATE TABLE notes (name PRIMARY KEY, value) WITHOUT ROWID;
@@ -39,6 +39,8 @@ _UPGRADES = [
     CREATE TABLE shelf (name PRIMARY KEY, state);
     INSERT INTO eras SELECT 0, '[[' || value || '], [], 1]' FROM notes WHERE name = 'horizon';
     INSERT INTO slots SELECT 0, slot, name FROM symbols;
+    ALTER TABLE entries RENAME COLUMN settings TO extras;
+    DROP TABLE symbols;
     """,
 ]
 
@@ -196,7 +198,8 @@ class Journal:
 
     def trim(self, size: int, up_to: int) -> None:
         """Drops about `size` bytes of the oldest entries, but none past `up_to`, and never the last."""
-        query = "SELECT position, length(ticks) + length(signals) + 16 FROM entries WHERE position <= ?"
+        lengths = "length(ticks) + length(signals) + length(extras) + 16"
+        query = f"SELECT position, {lengths} FROM entries WHERE position <= ?"
         with self._writing() as db:
             reached = 0
             with contextlib.closing(db.execute(query, (min(up_to, self.last - 1),))) as oldest:
@@ -219,7 +222,8 @@ class Journal:
         script = "".join(_UPGRADES[version:])
         if read_only:
             for statement in script.replace("CREATE TABLE", "CREATE TEMP TABLE").split(";"):
-                self._db.execute(statement)
+                if statement.strip().startswith(("CREATE", "INSERT")):
+                    self._db.execute(statement)
         else:
             upgrade = f"BEGIN; {script} PRAGMA user_version = {FORMAT}; COMMIT;" if script else ""
             self._db.executescript(_PRAGMAS + upgrade)

@@ -131,6 +131,13 @@ def test_on_an_open_connection_a_resend_counts_once_and_a_reused_id_is_a_new_mes
         assert [price for batch in record.ticks() for price in batch.rows["price"]] == [1, 2, 3]
 
 
+def test_a_topic_in_which_rabbitmq_has_put_a_wildcard_does_not_break_the_connection(state):
+    with ScriptedBroker() as broker, Serving(state, broker.url) as serving:
+        serving.wait_until_online()
+        broker.send([delivery(TICKS[0]._replace(topic="ticks/ES+1"), 1)])
+        wait_for(lambda: serving.counters.published == 1)
+
+
 def test_a_full_disk_is_said_and_loses_nothing_and_sigterm_needs_no_broker(mosquitto, tmp_path):
     require(hasattr(resource, "prlimit"), "needs Linux")
     broker, port = mosquitto(), free_port()
