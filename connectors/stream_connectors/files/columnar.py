@@ -13,7 +13,7 @@ from stream_connectors.files.tables import SAMPLE_ROWS, Table, first_cell, plain
 from stream_connectors.files.wide import read_table
 from stream_connectors.meaning.columns import Layout
 
-_BYTES_IN_A_ROW = 64
+_BYTES_IN_A_ROW = 48
 # In Feather, the length of a compressed buffer stands before its zstd or lz4 frame.
 _PACKED_BUFFERS = re.compile(rb"(.{5})\0\0\0(?:\x28\xb5\x2f\xfd|\x04\x22\x4d\x18)", re.DOTALL).findall
 

@@ -43,7 +43,7 @@ def oldest_first(
     have been seen; otherwise only the start is looked at first, and later disorder raises `OutOfOrder`.
     """
     batches = _turned_round(merging.under_one_list(batch for batch in batches if len(batch.rows)))
-    batches = map(RepeatedHour().settle, _dated(batches))
+    batches = map(RepeatedHour().settle, batches if tally.is_table else _dated(batches))
     if candle_time:
         batches = _dated_at_close(batches, candle_time, tally)
     clocks = _Clocks(interleave)

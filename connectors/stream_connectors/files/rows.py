@@ -178,6 +178,9 @@ class _Rows:
         if role == "size" and self._layout.signed_sizes:
             self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
+        if len(values) and values.min() > 0 and values.max() < ticks.PLAIN:
+            self._useful |= feature or role in PRICES
+            return values
         given = np.isfinite(values) if feature else values > 0
         usual = (given if feature else given & (values < ticks.PLAIN)) | (values.view(np.int64) == _NAN_BITS)
         if not usual.all():

@@ -21,7 +21,7 @@ Keys = Mapping[str, str]  # each role's key; several may tell the market
 _STANDING = 8
 _OWN = frozenset(ALL_FIELDS)
 _SIDE_FORMS = frozenset(words.SIDE_READERS) - {"side"}
-_INDIRECT = _SIDE_FORMS | {"closed", "signed_size", "date", *words.KINDS}
+BEARING_ON_FIELDS = _SIDE_FORMS | {"closed", "signed_size", "date", "market", "venue", "loss", *words.KINDS}
 
 
 @functools.lru_cache(maxsize=256)
@@ -69,7 +69,7 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
 
 def settle(fields: Fields) -> bool:
     """Turns the roles that only bear on a tick's fields into those fields. False if that leaves no tick."""
-    if _INDIRECT.isdisjoint(fields):
+    if BEARING_ON_FIELDS.isdisjoint(fields):
         return True
     if "closed" in fields and words.truth("closed", fields["closed"]) is False:
         return False

@@ -15,10 +15,11 @@ from stream_connectors.meaning.words import market_word
 from stream_connectors.messages.clean_ticks import PlainTick, decode_clean, decode_plain, pack_clean, times_of
 from stream_connectors.messages.collector import Collector
 from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
-from stream_connectors.messages.flat import Fields, Keys, RunningRanges, by_name, settle
+from stream_connectors.messages.flat import BEARING_ON_FIELDS, Fields, Keys, RunningRanges, by_name, settle
 from stream_connectors.messages.naming import name_on_topic
 from stream_connectors.messages.paths import user_paths
 from stream_connectors.ticks import (
+    ALL_FIELDS,
     LOSS,
     MARKET,
     NO_PRICE,
@@ -73,6 +74,7 @@ class PayloadDecoder:
         self._zone, self._features, self._at_close = find_zone(tz), tuple(features), candle_time == "close"
         self._subscription, self._recorded = subscription, recorded
         self._plain = not fields and self._zone is UTC
+        self._own = frozenset((*ALL_FIELDS, *features)) - BEARING_ON_FIELDS
         self._priced = (*PRICES, "bids", "asks", *features)
         self._repeated_hour, self._ticks = RepeatedHour(), Collector(features)
         self._known: dict[tuple[str, str | None], int] = {}  # places in this batch, by topic and symbol
@@ -198,6 +200,13 @@ class PayloadDecoder:
             self.ignored += not taken
 
     def _fields_in(self, message: Any, arrival_ns: int) -> list[Fields]:
+        if (
+            type(message) is dict
+            and self._own.issuperset(message)
+            and not self._paths
+            and not self.known_keys
+        ):
+            return [message]
         if type(message) is dict and "p_up" in message and "seq" in message:
             return []  # a signal of ours that came back: it has a price, but is no news
         if self._paths and any(map(self._has_price, found := self._paths.ticks(message))):
