@@ -29,7 +29,8 @@ def test_a_capture_published_as_it_is_gives_the_signals_of_its_replay(data, tmp_
         live = listener.wait_for_signals(len(ticks))
     assert not listener.rejected
     seqs = ticks.groupby("symbol").cumcount() + 1
-    heard = [json.loads(live[name]) for name in zip(ticks.symbol, seqs, strict=True)]
+    by_step = {name[:2]: text for name, text in live.items()}
+    heard = [json.loads(by_step[name]) for name in zip(ticks.symbol, seqs, strict=True)]
     (batch,) = frame_batches(ticks)
     assert msgspec.to_builtins(Engine().process(batch).signals()) == heard
 

@@ -119,3 +119,8 @@ def test_trades_and_quotes_of_one_symbol_may_be_in_two_files(save):
         save(f"ts,{it}\n" + "".join(f"{ts},5\n" for ts in range(9)), f"{it}.csv") for it in ("price", "bid")
     ]
     assert len(read_ticks(paths, symbol="A")) == 18
+
+
+def test_files_without_times_follow_one_another_whole(save):
+    paths = [save("price\n5\n6\n", name) for name in ("a.csv", "b.csv")]
+    assert read_ticks(paths, symbol="A").price.tolist() == [5, 6, 5, 6]

@@ -115,6 +115,7 @@ def without_repeats(batches: Batches, tally: Tally) -> Batches:
             continue
         kept = np.arange(len(times)) < end
         shared = times[1:end][((times[1:] == times[:-1]) & (tags[1:] != tags[:-1]))[: end - 1]]
+        shared = shared[shared != 0]  # files without times have all their rows there
         if len(suspects := np.flatnonzero(np.isin(times[:end], shared)) if len(shared) else shared):
             _, first, same = np.unique(_digests(whole.take(suspects)), return_index=True, return_inverse=True)
             kept[suspects] = tags[suspects] == tags[suspects][first][same]

@@ -144,17 +144,16 @@ def decide_layout(
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
     roles, (spacing, regular) = dict(layout.roles), evidence.spacing()
     closes = regular and "price" in roles and "open" not in roles and not layout.closing
-    if closes and candle_time == "open" and not layout.by_symbol:
-        roles = (
-            dict.fromkeys(("open", "high", "low"), roles["price"]) | roles
-        )  # flat, and moved to their close
+    closes = closes and spelling(table.names[roles["price"]]) in CLOSE_NAMES
+    if closes and candle_time == "open" and not layout.by_symbol:  # as flat candles they move to their close
+        roles = dict.fromkeys(("open", "high", "low"), roles["price"]) | roles
     unsided = "size" in roles and "open" not in roles and not any(Meaning(it).field == "side" for it in roles)
     return layout._replace(
         roles=roles,
         decimals=decimals,
         signed_sizes=unsided and evidence.has_signed_sizes(roles["size"]),
         spacing=spacing,
-        bare_closes=closes and spelling(table.names[roles["price"]]) in CLOSE_NAMES,
+        bare_closes=closes,
     )
 
 

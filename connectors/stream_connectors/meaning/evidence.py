@@ -24,7 +24,7 @@ from stream_connectors.meaning.words import (
     plain_word,
 )
 from stream_connectors.times.text import Times
-from stream_connectors.times.values import DAY, MINUTE
+from stream_connectors.times.values import DAY, SECOND
 
 Roles = dict[str, int]
 
@@ -58,7 +58,7 @@ class Evidence:
     def spacing(self) -> tuple[int, bool]:
         """The usual time between a symbol's rows, and whether they are spaced as candles are."""
         steps = np.abs(self._steps(self._times.nanoseconds))
-        regular = len(steps) > 1 and steps.all() and not (self._times.nanoseconds % MINUTE).any()
+        regular = len(steps) > 1 and steps.all() and not (self._times.nanoseconds % SECOND).any()
         return int(np.median(steps)) if len(steps) else 0, bool(regular)
 
     def is_snapshot(self, meanings: Meanings) -> bool:
@@ -139,10 +139,11 @@ class Evidence:
 
     def _holds_trade_ids(self, column: int) -> bool:
         """Ids that name the instrument, or that a spreadsheet has rounded, would make duplicates of all."""
-        ids, symbols = as_text(self._table.sample(column)), len(np.unique(self.symbols))
-        ids = ids.filter(pc.binary_length(ids).cast(pa.bool_()))
-        if to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+\d\d$"), bool).any():
-            return False
+        ids, symbols = self._table.sample(column).drop_null(), len(np.unique(self.symbols))
+        if not pa.types.is_integer(ids.type):
+            ids = as_text(ids).filter(pc.binary_length(as_text(ids)).cast(pa.bool_()))
+            if to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+\d\d$"), bool).any():
+                return False
         venues = [venue for venue, name in enumerate(self._table.names) if spelling(name) in VENUE_NAMES]
         if any(self._changes(venue).any() for venue in venues):  # each exchange counts its own trades
             return False
