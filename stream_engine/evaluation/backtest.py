@@ -44,6 +44,8 @@ from stream_engine.records.steps import Piece, step_count
 
 OPEN_SHARE = 100  # an order meets a candle's open if it is late by less than one part in this many
 LARGEST_BPS = 1e9
+# The prices at which a tick can fill an order, in turn.
+STANDING, AT_OPEN, AT_TICK = range(3)
 
 # Each horizon has one position for each of these.
 DESK = np.dtype([("latency", "i8"), ("times", "?"), ("reports", "?")], align=True)
@@ -132,6 +134,8 @@ def _take_step(piece: Piece, state: BacktestState, settings: BacktestSettings, i
     market, exists = state.market[step.slot], after(step.ts, settings.grace)
     if settings.grace and piece.ticks[step.tick].kind != CLOSE_BAR:
         exists = min(exists, piece.tape[step.tick].ts)
+    if settings.grace and market.bid > 0 and market.next_due <= market.ts:  # no tick can change these now
+        _work_orders(piece, state, settings, step.slot, step.tick, STANDING, exists, np.inf)
     if step.usual_move:
         market.jump = min(max(JUMP_MOVES * step.usual_move, SMALLEST_JUMP), WIDEST_JUMP - 1)
     for horizon in range(len(settings.lanes)):
@@ -164,8 +168,8 @@ def _take_tick(piece: Piece, state: BacktestState, settings: BacktestSettings, i
         market.quote_awaited = after(entry.ts, QUOTE_LIFE)
     undoes = prints and judge_last_print(market, piece.candles[index].open if has_open else entry.price)
 
-    for turn in range(3):
-        standing, at_open = turn == 0, turn == 1
+    for turn in range(AT_TICK + 1):
+        standing, at_open = turn == STANDING, turn == AT_OPEN
         if at_open and not has_open:
             continue
         if prints and not standing:
@@ -174,27 +178,34 @@ def _take_tick(piece: Piece, state: BacktestState, settings: BacktestSettings, i
             market.side = tick.side
         usable = market.bid > 0 if standing else prints and (quoted or entry.ts > market.quote_awaited)
         if usable and market.next_due < entry.ts:
-            _work_orders(piece, state, settings, index, turn, gap)
+            _work_orders(piece, state, settings, entry.slot, index, turn, entry.ts, gap)
     market.ts, market.era = entry.ts, entry.era
 
 
 @inline
 def _work_orders(
-    piece: Piece, state: BacktestState, settings: BacktestSettings, index: int, turn: int, gap: float
+    piece: Piece,
+    state: BacktestState,
+    settings: BacktestSettings,
+    slot: int,
+    index: int,
+    turn: int,
+    now: int,
+    gap: float,
 ) -> None:
-    entry = piece.tape[index]
-    market, next_due = state.market[entry.slot], NEVER
+    """`gap` is the time since the last tick, and `index` the place of the tick that ends it."""
+    market, next_due, candle_ns = state.market[slot], NEVER, piece.tape[index].candle_ns
     for horizon in range(len(settings.lanes)):
         lane = settings.lanes[horizon]
         for place in range(len(settings.desks)):
-            order, desk = state.orders[entry.slot, horizon, place], settings.desks[place]
+            order, desk = state.orders[slot, horizon, place], settings.desks[place]
             # Orders that are due before `until` are filled, at `since` if that is later.
-            since = until = entry.ts
-            if turn == 0:
+            since = until = now
+            if turn == STANDING:
                 since, paused = -NEVER, gap > max(PAUSE, lane.length)
                 until = min(market.ts + 1, until) if paused else until
-            elif turn == 1:
-                since, slack = entry.ts - entry.candle_ns, entry.candle_ns // OPEN_SHARE
+            elif turn == AT_OPEN:
+                since, slack = now - candle_ns, candle_ns // OPEN_SHARE
                 until = since + slack if desk.latency < slack else -NEVER
             while order.due < until:
                 if order.phase != CLOSED:
@@ -203,14 +214,14 @@ def _work_orders(
                         lane,
                         market,
                         max(order.due, since),
-                        turn == 2,
+                        turn == AT_TICK,
                         desk.times,
                         settings.spread_is_stated,
                     )
                 elif market.before_jump and market.prints == order.exit_print:
                     break  # the next print will show whether this one was bad
                 else:
-                    _book(piece, state, settings, index, horizon, place)
+                    _book(piece, state, settings, slot, index, horizon, place)
                     start_next(order, lane, desk.latency)
             next_due = min(next_due, order.due)
     market.next_due = next_due
@@ -218,9 +229,15 @@ def _work_orders(
 
 @inline
 def _book(
-    piece: Piece, state: BacktestState, settings: BacktestSettings, index: int, horizon: int, place: int
+    piece: Piece,
+    state: BacktestState,
+    settings: BacktestSettings,
+    slot: int,
+    index: int,
+    horizon: int,
+    place: int,
 ) -> None:
-    slot, desk, cost = piece.tape[index].slot, settings.desks[place], settings.cost_bps
+    desk, cost = settings.desks[place], settings.cost_bps
     order, own = state.orders[slot, horizon, place], 0 if desk.times else place
     account, blocks = state.accounts[slot, horizon, own], state.blocks[slot, horizon, own]
     gross = _gain_bps(order.direction, order.entry_price, order.exit_price)

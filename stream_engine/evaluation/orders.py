@@ -39,12 +39,14 @@ def after(ts: int, length: int) -> int:
 
 @inline
 def offer(order: Record, lane: Record, direction: int, signal_ts: int, exists: int, latency: int) -> None:
-    """An exit is filled only when a later tick comes, so a call that follows its moment is kept till then."""
+    """An exit is filled only when a later tick comes, so a call after its moment is kept till then."""
     if lane.on_clock:
         left = after(order.due, lane.length if order.phase == ENTERING else 0) <= exists
     else:
         left = not order.steps_left
-    if direction and not order.next_direction and (order.phase == FLAT or left):
+    if direction and (
+        order.phase == FLAT or (left and not (order.next_direction and order.next_exists >= exists))
+    ):
         order.next_direction, order.next_signal_ts, order.next_exists = direction, signal_ts, exists
         if order.phase == FLAT:
             order.exit_ts = exists

@@ -182,7 +182,7 @@ def blank_piece(ticks: int, sizes: Sizes) -> Piece:
         np.zeros((lessons, sizes.inputs), np.float32),
         np.full((steps, sizes.horizons, sizes.models), np.nan),
         np.zeros((steps, sizes.horizons), SIGNAL),
-        np.zeros(2 * ticks * sizes.horizons, TRADE),  # a tick can finish a trade and the one queued after it
+        np.zeros(2 * steps * sizes.horizons, TRADE),  # a tick can finish a trade and the one queued after it
     )
 
 
