@@ -19,6 +19,7 @@ TOPICS = (
     "receptors",
     "neighbours",
     "skill",
+    "backtest",
 )
 DEFAULT_DATA = os.environ.get("STREAM_ENGINE_DATA") or Path(__file__).parents[3] / "shared" / "data"
 

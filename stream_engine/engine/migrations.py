@@ -186,4 +186,6 @@ def _scores(move: _Move, horizon: int) -> None:
         move.put(
             f"spread.estimates.mean_{name}", move[f"scorekeeper.record.{name}_sum"] / np.maximum(moves, 1), 0
         )
+    # The mean change stands in for the estimate until the price next moves.
+    move.put("spread.estimates.bps", 1e4 * move.targets["spread.estimates.mean_size"][:, 0], 0)
     move.put("spread.estimates.price", move["bars.book.last_trade"], 0)

@@ -9,11 +9,11 @@ from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 from stream_engine.evaluation import tallies as t
 from stream_engine.evaluation.backtest import Backtest
-from stream_engine.evaluation.card import NO_EDGE, Card
+from stream_engine.evaluation.card import EDGE, NO_EDGE, Card
 from stream_engine.evaluation.earnings import earnings_of
 from stream_engine.evaluation.intervals import FALSE_VERDICTS, average, compiled_average
 from stream_engine.evaluation.scorekeeper import Scorekeeper
-from stream_engine.evaluation.verdicts import judge_earnings, notes, why_no_edge
+from stream_engine.evaluation.verdicts import judge_earnings, notes, snapshot_notes, why_no_edge
 from stream_engine.market.spread import Spread
 from stream_engine.records.signals import NO_SKILL
 
@@ -115,6 +115,8 @@ class Scorecard:
         else:
             card["summary"] = why_no_edge(card, overlap, beats_coin)
         card["notes"] = notes(card, account, int(record["reason"]) == NO_SKILL, self.spread.longest_gap(slot))
+        if card["verdict"] == EDGE and card["quoted"] >= 0.5:
+            card["notes"] += snapshot_notes(self.spread.usual_gap_ns(slot), self.config.latency_ns)
         return card
 
 

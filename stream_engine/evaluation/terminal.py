@@ -1,6 +1,7 @@
 """The scorecard in a terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
@@ -8,13 +9,14 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_engine.evaluation import wording
 from stream_engine.evaluation.card import COSTS_UNKNOWN, EDGE, NO_EDGE, PREDICTABLE, Card
 from stream_engine.evaluation.scores import at_horizons, ranked
+from stream_engine.evaluation.wording import bps, percent, printable
 
 COLOURS: dict[str, str] = {EDGE: "green", COSTS_UNKNOWN: "cyan", PREDICTABLE: "yellow", NO_EDGE: "default"}
 MOST_IN_FULL = 20  # cards; more get a line each
 WIDEST_CELL = 32  # one long name should not push every line apart
+OVERVIEW = ("skill", "hit rate", "coverage", "trades", "net bps", "of late")
 _INDENT = (0, 0, 0, 2)
 
 
@@ -35,7 +37,7 @@ def render_scorecard(cards: Mapping[str, Card]) -> RenderableType:
 
 
 def _in_full(symbol: str, card: Card, several: bool) -> Iterator[RenderableType]:
-    name = wording.printable(symbol) + (f" at {card['horizon']}" if several else "")
+    name = printable(symbol) + (f" at {card['horizon']}" if several else "")
     verdict = card["verdict"]
     yield Text.assemble((f"{name}: ", "bold"), (verdict, f"bold {COLOURS[verdict]}"))
     yield Padding(Text(card["summary"]), _INDENT, expand=False)
@@ -48,20 +50,20 @@ def _in_full(symbol: str, card: Card, several: bool) -> Iterator[RenderableType]
         header_style="dim",
         pad_edge=False,
     )
-    for row in wording.figures(card):
+    for row in _figures(card):
         table.add_row(*map(Text, row))
     yield Padding(table, _INDENT, expand=False)
-    yield Padding(Text(f"Shares of the forecast: {wording.model_shares(card)}."), _INDENT, expand=False)
+    yield Padding(Text(f"Shares of the forecast: {_model_shares(card)}."), _INDENT, expand=False)
     for note in card["notes"]:
         yield Padding(Text(note, "dim"), _INDENT, expand=False)
 
 
 def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
     """Lines are laid out here, because a Rich table of thousands of rows takes seconds."""
-    rows = [["symbol", "verdict", "horizon", *wording.OVERVIEW]]
+    rows = [["symbol", "verdict", "horizon", *OVERVIEW]]
     for symbol, card in ranked(cards):
-        name = wording.printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
-        rows.append([name, card["verdict"], str(card["horizon"]), *wording.overview(card)])
+        name = printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
+        rows.append([name, card["verdict"], str(card["horizon"]), *_overview(card)])
     widths = [min(max(map(cell_len, column)), WIDEST_CELL) for column in zip(*rows, strict=True)]
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
@@ -69,3 +71,56 @@ def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
         yield Text.assemble(row[0], gaps[0], "  ", (row[1], COLOURS.get(row[1], "")), gaps[1], *figures)
     if any(card["quoted"] < 0.5 for card in cards.values()):
         yield Text("* No quotes: bid-ask bounce may be all of the skill.", "dim")
+
+
+def _overview(card: Card) -> list[str]:
+    """The figures that `OVERVIEW` names."""
+    shares = map(percent, (card["skill"], card["hit_rate"], card["coverage"]))
+    return [*shares, f"{card['round_trips']:,}", bps(card["net_bps"]), bps(card["recent"]["net_bps"])]
+
+
+def _figures(card: Card) -> list[tuple[str, str, str, str]]:
+    """Rows of a label, a value, its 95% interval and a remark."""
+
+    fields: Mapping[str, Any] = card
+    recent = card["recent"]
+
+    def row(
+        label: str, name: str, show: Callable[[float | None], str], remark: str
+    ) -> tuple[str, str, str, str]:
+        interval = fields.get(f"{name}_interval")
+        return label, show(fields[name]), " to ".join(map(show, interval)) if interval else "", remark
+
+    def baselines(figure: str) -> str:
+        rules = fields["baselines"].items()
+        return ", ".join(f"{name.replace('_', ' ')} {percent(rule[figure])}" for name, rule in rules)
+
+    rows = [
+        row("skill", "skill", percent, baselines("skill")),
+        row(
+            "hit rate",
+            "hit_rate",
+            percent,
+            "no call to score" if card["hit_rate"] is None else baselines("hit_rate"),
+        ),
+        row("coverage", "coverage", percent, f"{card['calls']:,} calls in {card['steps']:,} steps"),
+    ]
+    if card["round_trips"]:
+        spread = "spread" if card["spread_source"] in ("quoted", "stated") else "estimated spread"
+        gross = f"a trade: move {bps(card['move_bps'])} less {spread} {bps(card['spread_bps'])}"
+        break_even = bps(card["break_even_cost_bps"]) if card["break_even_cost_bps"] else "none"
+        net = f"at a cost of {card['cost_bps']:g}; break-even cost: {break_even}"
+        total = f"{card['round_trips']:,} trades; deepest drawdown {bps(card['max_drawdown_bps'])}"
+        rows += [row("gross bps", "gross_bps", bps, gross), row("net bps", "net_bps", bps, net)]
+        rows.append(row("total bps", "total_bps", bps, total))
+    if card["timing_bps"] is not None and card["verdict"] != NO_EDGE:
+        rows.append(row("timing bps", "timing_bps", bps, "saved on an order by waiting when that pays"))
+    lately = (
+        f"hit rate {percent(recent['hit_rate'])}, net {bps(recent['net_bps'])} bps" if card["calls"] else ""
+    )
+    rows.append(("recent skill", percent(recent["skill"]), "", lately))
+    return rows
+
+
+def _model_shares(card: Card) -> str:
+    return ", ".join(f"{name} {share or 0:.0%}" for name, share in card["shares"].items())

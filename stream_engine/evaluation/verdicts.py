@@ -8,6 +8,7 @@ from stream_engine.evaluation.earnings import Earnings
 
 FEW_OUTCOMES = 100  # that do not overlap
 WIDEST_SPREAD_BPS = 500  # a wider bounce is more likely between instruments than between bid and ask
+SPARSE = 2  # latencies between quotes
 
 _OPENING = "The forecasts beat a coin and the base rate"
 
@@ -77,6 +78,17 @@ def notes(card: Card, account: Record, gate_shut: bool, gap: tuple[int, int] | N
             "The verdict counts their losses."
         )
     return found
+
+
+def snapshot_notes(gap_ns: float, latency_ns: int) -> list[str]:
+    """Snapshots look like quotes that stood still, so an order seems to catch a price that has long gone."""
+    if gap_ns <= max(SPARSE * latency_ns, 1e6):
+        return []
+    gap = f"{gap_ns / 1e6:.0f}ms"
+    return [
+        f"Quotes come about {gap} apart. If they are snapshots, and not every change, orders were filled "
+        f"at prices that may have gone: try --latency {gap}."
+    ]
 
 
 def _spread_notes(card: Card) -> list[str]:

@@ -20,6 +20,7 @@ MEMORY = 2000.0  # price changes, changes of side, or quoted steps
 FEWEST_MOVES = 16  # before which there is no estimate, and so no call
 SURE = 3.0  # standard errors by which the sides must show a spread
 LONG_GAP, LONG_GAP_SPACINGS = 30 * 86400e9, 10.0  # after both, the market may be another one
+GAP_MEMORY = 100.0
 WIDEST_BPS = 1e4
 
 Source = Literal["stated", "quoted", "sides", "prices", "unknown"]
@@ -45,7 +46,8 @@ ESTIMATE = np.dtype(
 COVER = np.dtype(
     [
         ("ts", "i8"),
-        ("last_gap", "f8"),  # 0 until there has been one
+        ("gaps", "i8"),
+        ("usual_gap", "f8"),  # between ticks at different times; 0 until there has been one
         ("gap_from", "i8"),  # the longest of the long gaps; both 0 if there was none
         ("gap_to", "i8"),
         ("on_candles", "i8"),  # whether the latest trade came as a candle
@@ -88,6 +90,9 @@ class Spread(Stage[SpreadState]):
         """From when to when the symbol had no ticks, if that was ever for very long."""
         cover = self.state.cover[slot]
         return (int(cover["gap_from"]), int(cover["gap_to"])) if cover["gap_to"] else None
+
+    def usual_gap_ns(self, slot: int) -> float:
+        return float(self.state.cover["usual_gap"][slot])
 
     def limits(self) -> Limits:
         times = dict.fromkeys(["cover.ts", "cover.gap_from", "cover.gap_to"], ANY_NUMBER)
@@ -140,7 +145,7 @@ def _mind_gaps(cover: Record, estimates: Array, entry: Record) -> None:
     gap = float(entry.ts) - float(cover.ts)
     if entry.rewinds and entry.ts < cover.gap_to:  # it was only a wrong date
         cover.gap_from = cover.gap_to = 0
-    if gap > LONG_GAP and gap > LONG_GAP_SPACINGS * cover.last_gap > 0:
+    if gap > LONG_GAP and gap > LONG_GAP_SPACINGS * cover.usual_gap > 0:
         if gap > float(cover.gap_to) - float(cover.gap_from):
             cover.gap_from, cover.gap_to = cover.ts, entry.ts
         cover.quoted_steps = 0
@@ -148,7 +153,9 @@ def _mind_gaps(cover: Record, estimates: Array, entry: Record) -> None:
             estimate.bps = estimate.price = estimate.last_move = 0.0
             estimate.moves = estimate.flips = 0
     if gap > 0 and cover.ts:
-        cover.last_gap = gap
+        cover.gaps += 1
+        longest = LONG_GAP_SPACINGS * cover.usual_gap if cover.usual_gap else gap
+        cover.usual_gap = follow(cover.usual_gap, min(gap, longest), settling_rate(cover.gaps, GAP_MEMORY))
     cover.ts = entry.ts
 
 

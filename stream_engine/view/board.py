@@ -6,6 +6,7 @@ import re
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
@@ -14,13 +15,24 @@ from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Broker, BrokerLost, Message
 from stream_connectors.mqtt.topics import check_filter, filter_pattern, topic_level
 from stream_engine.records.signals import Signal
-from stream_engine.service.health.messages import Score, Status
+from stream_engine.service.health.messages import Status
 
 PRICES_KEPT = 240
 MOST_TRACKS = 100_000
 
 _decode_signals = msgspec.json.Decoder(Signal | list[Signal]).decode
 _RETRY_SECONDS = 1.0
+
+
+class Score(msgspec.Struct):
+    """The part of a published card that is shown."""
+
+    symbol: str
+    calls: int
+    skill: float | None
+    hit_rate: float | None
+    horizon: int | str | None = None
+    by_horizon: dict[str, dict[str, Any]] | None = None
 
 
 @dataclass

@@ -29,6 +29,7 @@ def test_format_1_opens_with_its_record_and_forecasts_as_well_as_before(name):
     assert snapshot.format == 1
     card = engine.card("A")
     assert {figure: card[figure] for figure in case["card"]} == pytest.approx(case["card"])
+    assert (card["round_trips"], card["total_bps"], card["net_bps"]) == (0, 0, None)
 
     signals = engine.replay(ticks(case["symbols"])[LEARNED * count : (LEARNED + NEXT) * count])
     signals = signals[signals["symbol"] == "A"]

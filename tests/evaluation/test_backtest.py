@@ -142,7 +142,7 @@ def with_prices_times(factor, rows):
 def test_a_gain_over_a_split_is_left_out_and_a_loss_is_not():
     net, card = with_prices_times(0.5, slice(inside_a_trade(-1)[0] + 2, None))
     assert (card["left_out"], card["verdict"], net.max() < 200) == (1, EDGE, True)
-    assert "1 that gained over a jump" in card["notes"][-1]
+    assert "1 that gained over a jump" in card["notes"][0]
     net, card = with_prices_times(0.5, slice(inside_a_trade(1)[0] + 2, None))
     assert (card["left_out"], card["verdict"], net.min() < -4_900) == (0, PREDICTABLE, True)
 

@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH
+from stream_engine.evaluation.card import Card
 from stream_engine.records.signals import Signal
 from stream_engine.service.counters import Counters
 from stream_engine.service.health.monitor import Health
 
 Amount = Annotated[float, Meta(ge=0)] | str | None
 Levels = Annotated[list[list[Amount]] | None, Meta(description="[price, size] of each level, best first.")]
-Interval = tuple[float, float] | None
 
 
 class Tick(Struct):
@@ -61,24 +61,10 @@ class Status(Struct):
     shards_online: int | None = None
 
 
-class Score(Struct):
-    """The main figures of a symbol's running scorecard. Its other fields are those of `replay --json`."""
+class Score(Card):
+    """A symbol's running scorecard, as `replay --json` gives it."""
 
     symbol: str
-    verdict: str
-    summary: str
-    steps: int
-    calls: int
-    skill: float | None
-    skill_interval: Interval
-    hit_rate: float | None
-    hit_rate_interval: Interval
-    coverage: float | None
-    net_bps: float | None
-    horizon: int | str | None = None
-    by_horizon: Annotated[
-        dict[str, dict[str, Any]] | None, Meta(description="With several horizons, the card of each.")
-    ] = None
 
 
 class Rejected(Struct):
