@@ -1,5 +1,8 @@
 """The numbers behind the small charts of one symbol and horizon, rounded to what a chart can show."""
 
+from itertools import accumulate
+from typing import Any
+
 import numpy as np
 
 from stream_engine.compiled.kernel import Array
@@ -130,10 +133,22 @@ def _largest(sizes: dict[str, float], total: float) -> list[tuple[str, float]]:
 
 def outline(shape: list[list[float]]) -> str:
     """A receptor's (slope, duration) segments as the points of an SVG polyline that fills its box."""
-    slopes, durations = np.array(shape).T
-    x, y = np.append(0, durations).cumsum(), np.append(0, -slopes * durations).cumsum()
-    x, y = x / (x[-1] or 1), (y - y.min()) / (np.ptp(y) or 1)
-    return " ".join(f"{a * SHAPE_WIDTH:.0f},{b * SHAPE_HEIGHT:.0f}" for a, b in zip(x, y, strict=True))
+    xs = [0, *accumulate(duration for _, duration in shape)]
+    ys = [0, *accumulate(-slope * duration for slope, duration in shape)]
+    across, down, top = SHAPE_WIDTH / (xs[-1] or 1), SHAPE_HEIGHT / (max(ys) - min(ys) or 1), min(ys)
+    return " ".join(f"{x * across:.0f},{(y - top) * down:.0f}" for x, y in zip(xs, ys, strict=True))
+
+
+def sketches(receptors: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
+    """Each one's outline, what followed it, and its length and strength."""
+    return [
+        (
+            outline(each["shape"]),
+            f"{each['ups']} up, {each['downs']} down",
+            f"{sum(steps for _, steps in each['shape']):.0f} steps, strength {each['firing_strength']:.2f}",
+        )
+        for each in receptors
+    ]
 
 
 def _shares(values: Array) -> list[float]:

@@ -16,9 +16,10 @@ class Packed(NamedTuple):
 
 def pack(values: Iterable[object], room: float = float("inf"), level: int = 1) -> Packed:
     """A line of JSON for each value, up to and including the first that overflows `room` characters."""
+    encode = msgspec.json.Encoder(enc_hook=str.__str__).encode  # Markup is written as the text that it is
     packer, parts = zlib.compressobj(level), []
     for value in values:
-        parts.append(packer.compress(msgspec.json.encode(value) + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH))
+        parts.append(packer.compress(encode(value) + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH))
         room -= len(parts[-1]) * 4 / 3
         if room < 0:
             break

@@ -1,5 +1,7 @@
 """Puts an engine's scorecards and its history into one HTML file that needs no network."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -13,12 +15,43 @@ from stream_engine.evaluation.card import VERDICTS, Card
 from stream_engine.report import charts, words
 from stream_engine.report.history import History
 from stream_engine.report.packing import pack
-from stream_engine.report.ranking import Lane, merit, ranked_lanes
+from stream_engine.report.ranking import Lane, ranked_lanes
 from stream_engine.report.timelines import Timelines, period
 
 # Of the bytes that Plotly leaves, the table and the details may take these shares. Timelines get the rest.
 MOST_BYTES, TABLE_SHARE, DETAILS_SHARE = 9_900_000, 0.15, 0.6
-MOST_RECEPTORS, MOST_LEADS, LONGEST_NAME, LONGEST_LINE = 8, 30, 80, 500
+MOST_RECEPTORS, MOST_LEADS = 8, 30
+LONGEST_NAME, LONGEST_LINE = 80, 500
+
+
+class Details:
+    """All that the page shows of a lane but its timelines."""
+
+    def __init__(self, engine: Engine, history: History, lanes: list[Lane], macros: Any) -> None:
+        self._engine, self._history, self._lanes, self._macros = engine, history, len(lanes), macros
+        self._members = {member for basket in engine.config.baskets for member in basket}
+        self._periods = list(map(period, history.pools["prices"].by_series()))
+        in_order = sorted(lanes, key=lambda lane: (lane.rank, lane.horizon))
+        self.by_symbol = [list(own) for _, own in itertools.groupby(in_order, lambda lane: lane.rank)]
+
+    def parts(self, lane: Lane) -> dict[str, Markup]:
+        """By the id of the element that each one fills."""
+        engine, macros = self._engine, self._macros
+        notes = [*lane.card["notes"], words.extent(lane, self._period(lane))]
+        strongest = engine.models["receptors"].explain(lane.slot, lane.horizon)["strongest"]
+        return {
+            "card": macros.card(lane, self.by_symbol[lane.rank], self._lanes > 1, notes),
+            "drivers": macros.drivers(charts.pushes(engine, lane), lane.symbol in self._members),
+            "receptors": macros.receptors(strongest[:MOST_RECEPTORS]),
+        }
+
+    def of(self, lane: Lane) -> dict[str, Any]:
+        engine, history, times = self._engine, self._history, self._period(lane)
+        samples = history.samples.of(engine, lane.slot, lane.horizon, times[1]) if times else []
+        return {"parts": self.parts(lane), **charts.of(engine, history, lane, samples, self._lanes)}
+
+    def _period(self, lane: Lane) -> tuple[int, int] | None:
+        return self._periods[self._history.symbols[lane.symbol]]
 
 
 def render_report(
@@ -32,56 +65,33 @@ def render_report(
     """Symbols are listed best first, and drawn for as long as there is room."""
     templates = _templates()
     macros: Any = templates.get_template("parts.html").module
-    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
-    room = MOST_BYTES - len(plotly.encode())
-    symbols = ranked_lanes(engine, history, cards)
-    lanes = sorted((lane for own in symbols for lane in own), key=lambda lane: merit(lane.card))
-    members = {member for basket in engine.config.baskets for member in basket}
-    prices = history.pools["prices"].by_series()
-
-    def detail(lane: Lane) -> dict[str, Any]:
-        own = symbols[lane.rank]
-        times = period(prices[history.symbols[lane.symbol]])
-        strongest = engine.models["receptors"].explain(lane.slot, lane.horizon)["strongest"]
-        parts = {
-            "card": macros.card(lane, own, len(lanes) > 1, [*lane.card["notes"], words.extent(lane, times)]),
-            "drivers": macros.drivers(charts.pushes(engine, lane), lane.symbol in members),
-            "receptors": macros.receptors(strongest[:MOST_RECEPTORS]),
-        }
-        samples = history.samples.of(engine, lane.slot, lane.horizon, times[1]) if times else []
-        return {"parts": {name: str.__str__(html) for name, html in parts.items()}} | charts.of(
-            engine, history, lane, samples, len(lanes)
-        )
-
-    details = pack((list(map(detail, own)) for own in symbols), DETAILS_SHARE * room, level=6)
-    rows = (macros.row(lane, lane.rank < details.lines) for lane in _drawn_first(lanes, details.lines))
-    values = {
-        "title": _shortened(title, LONGEST_LINE),
-        "settings": words.settings(engine.config),
-        "counts": words.counted(counts),
-        "cautions": [_shortened(line, LONGEST_LINE) for line in cautions],
-        "horizons": engine.horizons,
-        "symbols": len(symbols),
-        "lanes": len(lanes),
-        "drawn": details.lines,
-        "verdicts": {name: sum(lane.card["verdict"] == name for lane in lanes) for name in VERDICTS},
-        "estimated": any(words.is_estimated(lane.card) for lane in lanes),
-        "has_baskets": bool(members),
-        "leads": [lead for lead in engine.leads() if lead["sure"]],
-        "most_leads": MOST_LEADS,
-        "unproven": any(words.is_unproven(lane.card, lane.card["net_bps"]) for lane in lanes),
-        "best": lanes[0] if lanes else None,
-        "parts": {name: Markup(html) for name, html in detail(lanes[0])["parts"].items()} if lanes else {},
-        "rows": list(_as_many_as_fit(rows, TABLE_SHARE * room)),
-    }
-    render = templates.get_template("page.html").render
-    room -= len(render(values, details="", timelines="", plotly="").encode()) + len(details.text)
-    timelines = _timelines(history, symbols[: details.lines], room)
-    return render(values, details=details.text, timelines=timelines, plotly=Markup(plotly)).encode()
-
-
-def _drawn_first(lanes: list[Lane], drawn: int) -> list[Lane]:
-    return sorted(lanes, key=lambda lane: lane.rank >= drawn)
+    plotly = files("plotly").joinpath("package_data", "plotly.min.js").read_bytes()
+    room, lanes = MOST_BYTES - len(plotly), ranked_lanes(engine, history, cards)
+    details = Details(engine, history, lanes, macros)
+    rows = list(_as_many_as_fit((macros.row(lane, True) for lane in lanes), TABLE_SHARE * room))
+    listed = details.by_symbol[: len({lane.rank for lane in lanes[: len(rows)]})]
+    packed = pack((list(map(details.of, own)) for own in listed), DETAILS_SHARE * room, level=6)
+    page = templates.get_template("page.html").render(
+        title=_shortened(title, LONGEST_LINE),
+        config=engine.config,
+        counts=words.counted(counts),
+        cautions=[_shortened(line, LONGEST_LINE) for line in cautions],
+        lanes=lanes,
+        verdicts=Counter(lane.card["verdict"] for lane in lanes),
+        symbols=len(cards),
+        drawn=packed.lines,
+        rows=[
+            row if lane.rank < packed.lines else macros.row(lane, False)
+            for row, lane in zip(rows, lanes, strict=False)
+        ],
+        parts=details.parts(lanes[0]) if lanes else {},
+        leads=[lead for lead in engine.leads() if lead["sure"]],
+        details=packed.text,
+    )
+    scripts = templates.get_template("scripts.html").render
+    room -= len(page.encode()) + len(scripts(timelines="", plotly="").encode())
+    timelines = _timelines(history, listed[: packed.lines], room)
+    return page.encode() + scripts(timelines=timelines, plotly=Markup(plotly.decode())).encode()
 
 
 def _timelines(history: History, symbols: list[list[Lane]], room: int) -> Markup:
@@ -111,8 +121,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"VERDICTS": VERDICTS, "words": words, "charts": charts}
-    templates.filters["name"] = lambda text: _shortened(text, LONGEST_NAME)
+    templates.globals |= {"VERDICTS": VERDICTS, "MOST_LEADS": MOST_LEADS, "words": words, "charts": charts}
+    templates.filters |= {"name": lambda text: _shortened(text, LONGEST_NAME), "commas": "{:,}".format}
     return templates
 
 

@@ -1,4 +1,4 @@
-"""The page's rows: each symbol at each horizon, with the best symbol first."""
+"""The page's rows: each symbol at each horizon."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from stream_engine.config.engine import Horizon
 from stream_engine.engine.core import Engine
-from stream_engine.evaluation.card import VERDICTS, Card
+from stream_engine.evaluation.card import Card
+from stream_engine.evaluation.scores import ranked
 from stream_engine.report.history import History
 
 
@@ -30,28 +31,15 @@ class Lane(NamedTuple):
         return Horizon.of(self.card["horizon"]).length
 
 
-def merit(card: Card) -> tuple[int, float]:
-    """Lower is better: by verdict, and then by skill."""
-    return VERDICTS.index(card["verdict"]), -(card["skill"] or 0)
-
-
-def ranked_lanes(engine: Engine, history: History, cards: Mapping[str, Card]) -> list[list[Lane]]:
-    """Each symbol's lanes, in the order of the horizons. A symbol ranks as its best lane does."""
+def ranked_lanes(engine: Engine, history: History, cards: Mapping[str, Card]) -> list[Lane]:
+    """Best first. A symbol ranks as its best lane does."""
     numbers = history.numbers(engine.symbols, engine.horizons)[1].tolist()
-    own = {symbol: list(card.get("by_horizon", {"": card}).values()) for symbol, card in cards.items()}
-
-    def lane(symbol: str, rank: int, horizon: int) -> Lane:
-        slot = engine.slots[symbol]
-        total = history.totals[number := numbers[slot][horizon]]
-        steps = int(total["steps"])
-        forecast = float(total["forecast_bps"]) / steps if steps else None
-        card = own[symbol][horizon]
-        same = total["trades"] == card["round_trips"] and math.isclose(
-            total["equity"], card["total_bps"], abs_tol=1e-3
-        )
-        return Lane(symbol, rank, slot, horizon, number, card, steps, forecast, bool(same))
-
-    ranked = sorted(own, key=lambda symbol: min(map(merit, own[symbol])))
-    return [
-        [lane(name, rank, index) for index in range(len(engine.horizons))] for rank, name in enumerate(ranked)
-    ]
+    ranks: dict[str, int] = {}
+    lanes = []
+    for symbol, card in ranked(cards):
+        slot, horizon = engine.slots[symbol], engine.horizons.index(card["horizon"])
+        steps, trades, forecasts, equity, _ = history.totals[number := numbers[slot][horizon]].item()
+        same = trades == card["round_trips"] and math.isclose(equity, card["total_bps"], abs_tol=1e-3)
+        rank, forecast = ranks.setdefault(symbol, len(ranks)), forecasts / steps if steps else None
+        lanes.append(Lane(symbol, rank, slot, horizon, number, card, steps, forecast, same))
+    return lanes

@@ -48,7 +48,7 @@ def heading(card: Card) -> str:
     """The verdict, worded so that a figure above zero does not seem to contradict it."""
     verdict = card["verdict"]
     if verdict == NO_EDGE and max(card["skill"] or 0, card["net_bps"] or 0) > 0:
-        return "no edge is proven"
+        return "no edge has been shown"
     if verdict == PREDICTABLE and (card["net_bps"] or 0) > 0:
         return "predictable, but a gain after costs is not proven"
     return verdict
@@ -96,7 +96,8 @@ def extent(lane: Lane, period: tuple[int, int] | None) -> str:
         return f"The record has {steps}."
     return (
         f"The figures cover the whole record of {lane.card['steps']:,} steps. "
-        f"The forecast move and the charts of price, latency and models cover the last {steps}."
+        f"The forecast move and the charts of price, latency and models cover the last {steps}. "
+        "Earnings are drawn from sums over runs of trades."
     )
 
 
@@ -132,7 +133,8 @@ def tiles(card: Card) -> list[Tile]:
             _doubt(card["hit_rate_interval"], percent),
             "No call has been scored."
             if card["hit_rate"] is None
-            else f"Where the price moved. A coin has 50%. Of late {percent(recent['hit_rate'])}.",
+            else "Before costs, where the price moved. "
+            f"A coin has 50%. Of late {percent(recent['hit_rate'])}.",
         ),
         Tile(
             "Steps that were called",

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,11 @@ CHART = "document.querySelector('#timeline .chart')"
 @pytest.fixture(scope="module")
 def replayed():
     ticks = pd.concat([quotes(20_000, SYMBOLS[:2]), quotes(1, [MARKUP])]).sort_values("ts", kind="stable")
-    return Replayed(ticks, horizon=["500ms", "10s"], basket=SYMBOLS[:2])
+    replayed = Replayed(ticks, horizon=["500ms", "10s"], basket=SYMBOLS[:2])
+    history = replayed.history  # S10 is thinned, as a long series would be
+    history.pools["trades"].levels[history.lanes["S10", "500ms"]] = 2
+    history.pools["prices"].levels[history.symbols["S10"]] = 4
+    return replayed
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +56,7 @@ def column(page, number):
 def choose(page, symbol):
     links = "[...document.querySelectorAll('#table a')].map(link => [link.textContent, link.hash])"
     link = min(link for name, link in page.value(links) if name == symbol)
-    if page.value("document.querySelector('#table [aria-current]').hash") != link:
+    if page.value("document.querySelector('#table [aria-current] a').hash") != link:
         page.click(f"#table a[href='{link}']")
 
 
@@ -84,6 +89,13 @@ def test_the_table_sorts_both_ways_and_filters(page):
     assert (column(page, 1), page.texts("#matches")) == (["S10"] * 2, ["2 of 6 rows match."])
     page.type("#name", "\ue003" * 2)  # backspace
     assert len(column(page, 1)) == 6
+
+
+def test_a_thinned_chart_says_so(page):
+    choose(page, "S10")
+    assert re.search(
+        r"holds only 1 in 4 of the .* the high and the low of every 16 steps", page.texts(".remark")[0]
+    )
 
 
 def test_a_chosen_symbol_comes_into_view_stays_text_and_explains_its_empty_charts(page):

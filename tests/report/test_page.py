@@ -86,7 +86,7 @@ def test_the_page_names_who_leads_and_what_pushed():
 @pytest.mark.parametrize(
     ("verdict", "net", "heading"),
     [
-        ("no edge", None, "no edge is proven"),
+        ("no edge", None, "no edge has been shown"),
         ("predictable but not after costs", 0.3, "predictable, but a gain after costs is not proven"),
         ("predictable but not after costs", -0.3, "predictable but not after costs"),
     ],
@@ -146,9 +146,7 @@ def test_what_does_not_fit_is_thinned_or_left_out_and_the_page_says_so(html, mon
     small = replayed.page()
     assert len(small.encode()) <= page.MOST_BYTES
     timelines, rows = stored(small, "timelines"), small.count("<tr><td>")
-    assert f"charts for the best {len(timelines)} of 41 symbols, and lists {rows} of 82 rows" in words_of(
-        small
-    )
+    assert f"the best {rows} of 82 rows. It has charts for the best {len(timelines)} of 41" in words_of(small)
     trades, own = timelines[0]["horizons"][0]["trades"], replayed.trades[replayed.trades["horizon"] == 0]
     assert (trades["total"], timelines[0]["price"]["every"] > 2) == (len(own), True)
     assert trades["net"] == pytest.approx(own["net_bps"][:: trades["every"]].tolist(), rel=0.01)

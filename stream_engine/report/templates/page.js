@@ -19,7 +19,7 @@ async function draw(scroll) {
 
   for (const [name, html] of Object.entries(detail.parts)) one(`#${name}`).innerHTML = html; // escaped by Jinja
   one("#table [aria-current]")?.removeAttribute("aria-current");
-  one(`#table a[href="#${symbol}/${horizon}"]`)?.setAttribute("aria-current", "true");
+  one(`#table a[href="#${symbol}/${horizon}"]`)?.closest("tr").setAttribute("aria-current", "true");
   if (scroll) one("main").scrollIntoView();
 
   const hasPrices = showOrExplain(one("#timeline"), price.ms.length > 0);

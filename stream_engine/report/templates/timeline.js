@@ -106,14 +106,17 @@ class Timeline {
 
   describe(inView, drawn) {
     const { every, total } = this.trades, sentences = [];
-    if (!total) sentences.push("No trade was made.");
-    else if (drawn < inView) sentences.push(`${count(drawn)} of ${count(inView)} trades in view are drawn; zoom in to see each.`);
+    const advice = drawn < inView ? "; zoom in to see more" : "";
+    if (!total) sentences.push("No trade was made in this time.");
+    else if (every > 1) sentences.push(`${count(drawn)} of about ${count(inView * every)} trades in view are drawn${advice}.`);
+    else if (advice) sentences.push(`${count(drawn)} of ${count(inView)} trades in view are drawn${advice}.`);
     else sentences.push(`${count(inView)} ${inView === 1 ? "trade" : "trades"} in view.`);
-    if (every > 1) sentences.push(`To stay small, this page holds 1 in ${count(every)} of the ${count(total)} trades.`);
-    if (this.price.every > 2) {
-      sentences.push(`${every > 1 ? "It" : "To stay small, this page"} holds the high and the low of every ${count(this.price.every)} steps.`);
-    }
-    if (this.calls.width > this.length / 20) sentences.push(`Calls are summed over ${count(this.calls.width / 1000)} s.`);
+    const held = [
+      every > 1 && `1 in ${count(every)} of the ${count(total)} trades (--trades writes all)`,
+      this.price.every > 2 && `the high and the low of every ${count(this.price.every)} steps`,
+    ].filter(Boolean);
+    if (held.length) sentences.push(`To stay under 10 MB, this page holds only ${held.join(", and ")}.`);
+    if (this.calls.ms.length && this.calls.width > 1 && this.calls.width > this.length / 20) sentences.push(`Calls are summed over ${count(this.calls.width / 1000)} s.`);
     return sentences.join(" ");
   }
 
