@@ -46,7 +46,7 @@ def test_a_fed_file_gives_the_signals_of_its_replay(ticks_file, tmp_path, batch)
         feed([ticks_file], url, speed="max", batch=batch)
         heard = listener.wait_for_signals(300)
         assert serving.counters.messages == 2 * math.ceil(150 / batch)
-    assert heard == {(one.symbol, one.seq): msgspec.json.encode(one) for one in replayed}
+    assert heard == {(one.symbol, one.seq, one.horizon): msgspec.json.encode(one) for one in replayed}
 
 
 @pytest.mark.parametrize(
