@@ -83,7 +83,7 @@ def move_and_costs(lane: Lane) -> str:
 
 
 def _size(value: float) -> str:
-    return bps(value) if value >= 0.001 or not value else "under 0.001"
+    return bps(value) if value >= 0.001 else "under 0.001" if value else "0"
 
 
 def extent(lane: Lane, period: tuple[int, int] | None) -> str:
@@ -97,7 +97,7 @@ def extent(lane: Lane, period: tuple[int, int] | None) -> str:
     return (
         f"The figures cover the whole record of {lane.card['steps']:,} steps. "
         f"The forecast move and the charts of price, latency and models cover the last {steps}. "
-        "Earnings are drawn from sums over runs of trades."
+        "Earnings are drawn from sums over runs of trades, which may hide the deepest drawdown."
     )
 
 
