@@ -16,6 +16,7 @@ from stream_engine.evaluation.wording import bps, percent, printable
 COLOURS: dict[str, str] = {EDGE: "green", COSTS_UNKNOWN: "cyan", PREDICTABLE: "yellow", NO_EDGE: "default"}
 MOST_IN_FULL = 20  # cards; more get a line each
 WIDEST_CELL = 32  # one long name should not push every line apart
+ROOM_FOR_ALL = 110  # columns; a narrower terminal gets fewer figures
 OVERVIEW = ("skill", "hit rate", "coverage", "trades", "net bps", "of late")
 _INDENT = (0, 0, 0, 2)
 
@@ -24,16 +25,18 @@ def print_scorecard(cards: Mapping[str, Card]) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = 200  # whoever reads a pipe wants whole lines
-    console.print(render_scorecard(cards))
+    console.print(_render(cards, console.width))
 
 
-def render_scorecard(cards: Mapping[str, Card]) -> RenderableType:
+def _render(cards: Mapping[str, Card], width: int) -> RenderableType:
     pairs = [(symbol, each) for symbol, card in cards.items() for each in at_horizons(card)]
     if len(pairs) > MOST_IN_FULL:
-        return Group(*_in_brief(cards), Text("The full cards are in --json, --scores and --report.", "dim"))
+        return Group(
+            *_in_brief(cards, width), Text("The full cards are in --json, --scores and --report.", "dim")
+        )
     several = len(pairs) > len(cards)
     parts = [part for symbol, card in pairs for part in (Text(), *_in_full(symbol, card, several))]
-    return Group(*parts[1:], *([Text(), *_in_brief(cards)] if several else []))
+    return Group(*parts[1:], *([Text(), *_in_brief(cards, width)] if several else []))
 
 
 def _in_full(symbol: str, card: Card, several: bool) -> Iterator[RenderableType]:
@@ -58,15 +61,18 @@ def _in_full(symbol: str, card: Card, several: bool) -> Iterator[RenderableType]
         yield Padding(Text(note, "dim"), _INDENT, expand=False)
 
 
-def _in_brief(cards: Mapping[str, Card]) -> Iterator[RenderableType]:
+def _in_brief(cards: Mapping[str, Card], width: int) -> Iterator[RenderableType]:
     """Lines are laid out here, because a Rich table of thousands of rows takes seconds."""
     rows = [["symbol", "verdict", "horizon", *OVERVIEW]]
     for symbol, card in ranked(cards):
         name = printable(symbol) + (" *" if card["quoted"] < 0.5 else "")
         rows.append([name, card["verdict"], str(card["horizon"]), *_overview(card)])
+    if width < ROOM_FOR_ALL:
+        kept = [place for place, name in enumerate(rows[0]) if name not in ("hit rate", "coverage", "trades")]
+        rows = [[row[place] for place in kept] for row in rows]
     widths = [min(max(map(cell_len, column)), WIDEST_CELL) for column in zip(*rows, strict=True)]
     for row in rows:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        gaps = [" " * (room - cell_len(cell)) for cell, room in zip(row, widths, strict=True)]
         figures = (f"  {gap}{cell}" for gap, cell in zip(gaps[2:], row[2:], strict=True))
         yield Text.assemble(row[0], gaps[0], "  ", (row[1], COLOURS.get(row[1], "")), gaps[1], *figures)
     if any(card["quoted"] < 0.5 for card in cards.values()):

@@ -36,7 +36,8 @@ def judge_earnings(card: Card, earned: Earnings, risk: float) -> tuple[Verdict, 
     if net is None and card["calls"]:
         return PREDICTABLE, f"{_OPENING}, but no trade has been finished under these settings."
     if net is None:
-        return PREDICTABLE, f"{_OPENING}, but have led to no call. A call must expect more than {costs}."
+        needs = f"recent skill, confidence, and an expected move larger than {costs}"
+        return PREDICTABLE, f"{_OPENING}, but have led to no call. That takes {needs}."
     if net > 0:
         return PREDICTABLE, f"{_OPENING}. A trade made {result}, but {doubt}."
     return PREDICTABLE, f"{_OPENING}, but a trade lost {result}."
