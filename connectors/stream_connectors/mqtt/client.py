@@ -1,4 +1,4 @@
-"""One connection to an MQTT broker. No other file knows the client library, mqttium.
+"""One connection to an MQTT broker. Only this file and failures.py know the client library, mqttium.
 
 A connection is never revived: when it is lost its methods raise `BrokerLost`, and the caller makes another.
 """
@@ -6,7 +6,6 @@ A connection is never revived: when it is lost its methods raise `BrokerLost`, a
 import asyncio
 import contextlib
 import secrets
-import ssl
 import struct
 import time
 from collections import deque
@@ -20,13 +19,13 @@ from mqttium.protocol.effects import EffectKind
 from mqttium.types import _decoded_message
 
 from stream_connectors.mqtt.broker import (
-    PASSWORD_VARIABLE,
     Broker,
     BrokerLost,
     BrokerRefused,
     Message,
     Publication,
 )
+from stream_connectors.mqtt.failures import explain
 
 WINDOW = 20_000  # unacknowledged messages that an MQTT 5 broker is asked to stay within
 SESSION_SECONDS = 7 * 86400
@@ -35,12 +34,8 @@ Receipts = list[PublishReceipt]
 
 _PROTOCOLS = {"3.1.1": mqttium.MQTTProtocolVersion.MQTTv311, "5": mqttium.MQTTProtocolVersion.MQTTv5}
 _LARGEST_PACKET = 268_435_455  # with less, one oversized message would stall the session for good
-_NOT_LET_IN = {0x04, 0x05, 0x86, 0x87, 0x8A, 0x8C}
-_OVER_QUOTA = 0x97
-_TAKEN_OVER = 0x8E
 _WILL_CHANGES: dict[int, dict[str, Any]] = {0x9A: {"retain": False}, 0x9B: {"qos": 0}}  # by reason code
 _PUBACK = struct.Struct(">HH")
-_HUNG_UP = (mqttium.NotConnectedError, ConnectionResetError, BrokenPipeError)
 
 # RabbitMQ delivers a * in a topic as +. mqttium would hang up on that message each time it was sent again.
 _publish.validate_received_publish_topic = lambda *_, **__: None  # type: ignore[attr-defined]
@@ -133,6 +128,8 @@ class Connection:
         self.session_seconds: int | None = None  # how long the broker keeps the session, if it says
         self._durable, self._let_in = lasting and session is not None, False
         self._unacknowledged: deque[int] = deque()  # packet ids
+        self._runs: deque[list[Message]] = deque()
+        self._run_token: object = None
         self._ended: asyncio.Future[BaseException | None] = asyncio.get_running_loop().create_future()
         username, password = broker.credentials()
         expires = self._durable and version == "5"
@@ -147,7 +144,7 @@ class Connection:
             will=PublishMessage(will.topic, will.payload, will.qos, will.retain) if will else None,
             maximum_packet_size=_LARGEST_PACKET,
             max_inbound_inflight=WINDOW if expires else 65_535,
-            max_iterator_messages=1024,
+            max_iterator_messages=64 if self._durable else 1024,
             max_iterator_bytes=_LARGEST_PACKET,
             max_unacknowledged_messages=2048,
             connect_timeout=5,
@@ -201,12 +198,15 @@ class Connection:
     async def messages(self) -> AsyncIterator[Message]:
         """What arrives, until the connection is lost. While this is not read, nor is the socket."""
         async for delivery in self._client.messages():
-            packet_id = (delivery.mid or 0) if delivery.qos == 1 else 0
-            if packet_id and self._durable:
-                self._unacknowledged.append(packet_id)
-            yield Message(
-                delivery.topic, delivery.payload, time.time_ns(), packet_id, delivery.dup, delivery.retain
-            )
+            if self._durable and delivery.qos == 1:
+                for message in self._runs.popleft():
+                    self._unacknowledged.append(message.packet_id)
+                    yield message
+            else:
+                packet_id = (delivery.mid or 0) if delivery.qos == 1 else 0
+                yield Message(
+                    delivery.topic, delivery.payload, time.time_ns(), packet_id, delivery.dup, delivery.retain
+                )
         await asyncio.wait([self._ended], timeout=0.5)
         raise self._explain(self._ended.result() if self._ended.done() else None)
 
@@ -244,8 +244,15 @@ class Connection:
     def _deliver_unacknowledged(
         self, *, topic: str, payload: bytes, mid: int, retain: bool, dup: bool, **_: Any
     ) -> None:
-        delivery = _decoded_message(topic, payload, mqttium.QoS.AT_LEAST_ONCE, retain, dup, mid, None)
-        self._client._engine._emit(EffectKind.MESSAGE, delivery)
+        """Messages that are read together pass mqttium's queue as one, which stands for their whole run."""
+        engine = self._client._engine
+        if not engine._effects or engine._effects[-1].data is not self._run_token:
+            self._run_token = _decoded_message(
+                topic, payload, mqttium.QoS.AT_LEAST_ONCE, retain, dup, mid, None
+            )
+            self._runs.append([])
+            engine._emit(EffectKind.MESSAGE, self._run_token)
+        self._runs[-1].append(Message(topic, payload, time.time_ns(), mid, dup, retain))
 
     def _on_disconnect(self, cause: BaseException | None) -> None:
         if not self._ended.done():
@@ -266,36 +273,4 @@ class Connection:
             raise asyncio.CancelledError
 
     def _explain(self, error: BaseException | None) -> Exception:
-        broker, code = self.broker, getattr(error, "reason_code", None)
-        cause = error.__cause__ if isinstance(error, mqttium.ConnectError) else error
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return BrokerRefused(
-                f"the certificate of {broker} cannot be trusted: {cause.verify_message}; "
-                "check the host's name, and give a private authority's certificate with --ca-file"
-            )
-        if isinstance(cause, ssl.SSLError) and "ALERT" in str(cause.reason):
-            return BrokerRefused(
-                f"{broker} refused the TLS handshake ({cause.reason}); check --cert-file and --key-file"
-            )
-        if isinstance(error, mqttium.ConnectRefusedError) and code in _NOT_LET_IN:
-            return BrokerRefused(
-                f"{broker} refused the credentials: not authorised; check --username and {PASSWORD_VARIABLE}"
-            )
-        if isinstance(error, mqttium.PublishRejectedError) and code != _OVER_QUOTA:
-            return BrokerRefused(
-                f"{broker} refused a message that we published (reason {code:#x}); "
-                "allow the topic in the broker's access list"
-            )
-        if isinstance(error, mqttium.PacketTooLargeError):
-            return BrokerRefused(f"a message is too large for {broker}: {error}; raise the broker's limit")
-        if isinstance(error, mqttium.BrokerDisconnectError) and code == _TAKEN_OVER:
-            return BrokerLost("another client took our session; is a copy of the state folder in use?")
-        if isinstance(cause, ConnectionRefusedError):
-            return BrokerLost("nothing is listening there")
-        if isinstance(cause, _HUNG_UP) or str(cause or "") in ("", "Connection closed"):
-            # Under TLS 1.3 a broker's objection follows the handshake, and is often lost as it hangs up.
-            doubt = broker.encrypted and not self._let_in
-            return BrokerLost(
-                "the connection was closed" + " at once; it may want another --cert-file" * doubt
-            )
-        return BrokerLost(str(cause))
+        return explain(error, self.broker, self._let_in)
