@@ -181,12 +181,8 @@ PLAIN = 2.0**31 - 1  # a number between zero and this needs no second look
 
 def is_placeholder(number: Any) -> Any:
     """Vendors write the largest value of a type where there is none. It takes an array too."""
-    return (
-        (number == PLAIN)
-        | (number == 2.0**32 - 1)
-        | (number == 9999999999)
-        | ((number >= 2.0**63) & (number < inf))
-    )
+    largest = (number == PLAIN) | (number == 2.0**32 - 1) | (number == 9999999999) | (number == 2.0**63 / 1e9)
+    return largest | ((number >= 2.0**63) & (number < inf))
 
 
 def number_fault(field: str, given: object, signed: bool = False) -> str:

@@ -63,6 +63,19 @@ MESSAGES = [
     (None, '{"type":"update","symbol":"X","ts":$MS,$BOOK}'),
     (SALE, '{"id":"X","price":5,"time":$MS,"qty":2,"type":"sell","bid":-1}'),
     (SALE, '{"trade_id":null,"side":"buy","size":"2","price":"5","time":"$ISO"}'),
+    (SALE, '{"action":"update","arg":{"instType":"spot","topic":"publicTrade","symbol":"X"},"data":[{"T":"$MS","p":"5","v":"2","S":"sell"}]}'),
+    (QUOTE, '{"type":"message","topic":"/market/ticker:X","subject":"trade.ticker","data":{"bestBid":"4","bestBidSize":"1","bestAsk":"6","bestAskSize":"3","price":"5","time":$MS}}'),
+    (QUOTE, '{"topic":"/contractMarket/ticker:X","subject":"ticker","data":{"symbol":"X","price":"5","bestBidPrice":"4","bestBidSize":1,"bestAskPrice":"6","bestAskSize":3,"ts":$MS000000}}'),
+    (None, '{"time":1,"channel":"futures.trades","event":"update","result":[{"size":-2,"create_time_ms":$MS,"price":"5","contract":"X","is_internal":true}]}'),
+    (SALE, '{"type":"channel_data","channel":"v4_trades","id":"X","contents":{"trades":[{"side":"SELL","size":"2","price":"5","type":"LIMIT","createdAt":"$ISO"}]}}'),
+    (SALE, '{"method":"subscribe","result":{"channel":"trade","data":[{"s":"SELL","p":5,"q":2,"t":$MS,"i":"X"}]}}'),
+    (SALE, '{"symbol":"X","channel":"push.deal","data":[{"p":5,"v":2,"T":2,"O":3,"M":2,"t":$MS}]}'),
+    (SALE, '{"channel":"trades","data":[{"symbol":"X","amount":"10","quantity":"2","takerSide":"sell","createTime":$MS,"price":"5"}]}'),
+    (SALE, '{"code":0,"dataType":"X@trade","data":{"e":"trade","T":$MS,"m":true,"p":"5","q":"2","s":"X"}}'),
+    (SALE, '{"code":0,"dataType":"X@trade","data":[{"T":$MS,"m":true,"p":"5","q":"2","s":"X"}]}'),
+    (SALE, '{"symbol":"X","type":"incremental","trades_p":[[$MS000000,"Sell","5","2"]]}'),
+    (SALE, '{"type":"trade","symbol":"X","event_id":1,"timestamp":$MS,"price":"5","quantity":"2","side":"sell"}'),
+    (None, '{"event":"book","market":"X","nonce":1,$BOOK}'),
 ]  # fmt: skip
 
 

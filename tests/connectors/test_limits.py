@@ -37,6 +37,13 @@ def one_long_symbol():
     return written(pa.parquet.write_table, symbol=symbols, price=np.ones(5000))
 
 
+def repeated_by_deltas():
+    file, symbols = io.BytesIO(), pa.chunked_array([pa.array(["A" * 2**18])] * 2000)
+    table, encoding = pa.table({"symbol": symbols, "price": np.ones(2000)}), {"symbol": "DELTA_BYTE_ARRAY"}
+    pa.parquet.write_table(table, file, compression="zstd", use_dictionary=False, column_encoding=encoding)
+    return file.getvalue()
+
+
 FILES = {
     "blank lines": (lambda: packed(b"ts,price\n1700000000,5\n", b"\n"), "bad or empty"),
     "blank lines after a date in doubt": (
@@ -54,6 +61,7 @@ FILES = {
         "unpacks",
     ),
     "a long cell in every row": (one_long_symbol, "longer than 128"),
+    "a long cell repeated by deltas": (repeated_by_deltas, "unpacks"),
     "a stray cell": (stray_cell, "column CQ and row 1,048,576"),
 }
 

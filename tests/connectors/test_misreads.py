@@ -9,6 +9,7 @@ import pytest
 
 from stream_connectors import read_ticks
 from stream_connectors.errors import InputError
+from stream_connectors.files.frames import frame_batches
 from stream_connectors.messages.payloads import PayloadDecoder
 
 RANDOM = np.random.default_rng(0)
@@ -202,3 +203,82 @@ def test_databentos_ten_levels_are_quotes_and_its_trades_are_trades(read):
     }
     ticks = read(pd.DataFrame(head | levels).to_csv(index=False))
     assert ticks[["price", "bid", "ask_10"]].fillna(0).to_numpy().tolist() == [[0, 50, 60], [51, 50, 60]]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("TR_CORR", ["00", "08"]),
+        ("canceled", [False, True]),
+        ("status", ["OK", "CANCELLED"]),
+        ("ExecType", ["F", "4"]),
+        ("type", ["Trade", "Trade Cancel"]),
+        ("event", ["trade", "price_change"]),
+        ("channel", ["trades", "depth"]),
+    ],
+)
+def test_cancelled_trades_and_other_events_are_no_ticks(reading, column, values):
+    columns = {"time": TIMES, "price": PRICES, column: values * 6}
+    prices = live(**columns)[0].rows["price"].tolist()
+    assert reading(**columns).price.tolist() == prices == PRICES[::2].tolist()
+
+
+def test_an_old_close_is_not_the_price(reading):
+    assert reading(time=TIMES, close=90, bid=PRICES).price.isna().all()
+    assert reading(time=TIMES, close=90, mid=PRICES).price.tolist() == PRICES.tolist()
+    assert np.isnan(live(time=TIMES, settlement=90, bid=PRICES)[0].rows["price"]).all()
+    with pytest.raises(InputError, match="stands still"):
+        reading(time=TIMES, close=90, cur=PRICES)
+
+
+@pytest.mark.parametrize("none", [199999.99, 214748.3647, 999999999, 2**63 / 1e9])
+def test_a_stub_quote_is_absent(reading, none):
+    columns = {"time": TIMES[:2], "bid": 5, "ask": [6, none]}
+    assert reading(**columns).ask.isna().tolist() == [False, True]
+    assert np.isnan(live(**columns)[0].rows["ask"]).tolist() == [False, True]
+
+
+def test_levels_that_empty_show_changes_to_the_book(reading):
+    with pytest.raises(InputError, match="changes to the book"):
+        reading(time=TIMES, side=["buy", "sell"] * 6, price=PRICES, qty=[1, 2, 0] * 4)
+
+
+@pytest.mark.parametrize("codes", [[0, 1], [1, 2]])
+def test_sides_in_a_vendors_own_codes_are_not_guessed(reading, codes):
+    ticks = reading(time=TIMES, price=PRICES, side=codes * 6)
+    assert len(ticks) == 12 and ticks.side.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"), [("time", 1), ("time", 10**3), ("time", 10**9), ("ms_of_day", 10**3)]
+)
+def test_a_count_from_midnight_beside_a_date(reading, name, unit):
+    seconds = 34_200 + 17 * np.arange(12)
+    ticks = reading(date=20240102, price=PRICES, **{name: seconds * unit})
+    assert ticks.ts.tolist() == pd.to_datetime(seconds, unit="s", origin="2024-01-02", utc=True).tolist()
+
+
+def test_a_trading_day_that_spans_midnight_is_not_sorted(read):
+    with pytest.raises(InputError, match="night session"):
+        read("TradeDate,Time,Price\n2024-01-15,23:59:58,5\n2024-01-15,00:00:01,6\n")
+
+
+def test_a_zone_may_be_a_city_or_have_a_column(read):
+    assert read("Time (New York),price\n2024-07-01 12:00,5\n").ts[0].hour == 16
+    assert read("time,timezone,price\n2024-07-01 12:00,Asia/Tokyo,5\n").ts[0].hour == 3
+
+
+def test_contracts_under_one_root_are_told_apart(reading):
+    ticks = reading(time=TIMES, symbol="ES", contract=["H4", "M4"] * 6, price=PRICES)
+    assert ticks.symbol.tolist() == ["ES", "m4:ES"] * 6
+
+
+def test_closes_of_two_lengths_in_one_table_need_their_end_named():
+    minutes = np.r_[np.arange(150), 5 * np.arange(30)]
+    table = pd.DataFrame(
+        {"time": 1_700_000_100 + 60 * minutes, "symbol": ["A"] * 150 + ["B"] * 30, "close": 5}
+    )
+    with pytest.raises(InputError, match="--candle-time"):
+        list(frame_batches(table, interleave=True))
+    (batch,) = frame_batches(table, interleave=True, candle_time="open")
+    assert batch.rows["ts"][batch.rows["symbol"] == 1][0] == (1_700_000_100 + 300) * 10**9

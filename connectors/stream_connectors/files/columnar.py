@@ -1,5 +1,6 @@
 """Parquet and Feather."""
 
+import mmap
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,14 @@ from stream_connectors.meaning.columns import Layout
 
 _BYTES_IN_A_ROW = 48
 # In Feather, the length of a compressed buffer stands before its zstd or lz4 frame.
-_PACKED_BUFFERS = re.compile(rb"(.{5})\0\0\0(?:\x28\xb5\x2f\xfd|\x04\x22\x4d\x18)", re.DOTALL).findall
+_FRAME_STARTS = (rb"\x28\xb5\x2f\xfd", rb"\x04\x22\x4d\x18")
+
+
+def _check_feather(path: Path, size: int) -> None:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        starts = [found.start() for frame in _FRAME_STARTS for found in re.finditer(frame, data)]
+        lengths = [int.from_bytes(data[start - 8 : start], "little") for start in starts]
+    check_expansion(sum(length for length in lengths if length < 2**40), size)  # larger ones are chance
 
 
 class ColumnarFile:
@@ -23,10 +31,10 @@ class ColumnarFile:
 
     def __init__(self, path: Path, is_parquet: bool, size: int) -> None:
         self._path, self._is_parquet, self._size = path, is_parquet, size
-        if not is_parquet and size < 2**22:
-            check_expansion(
-                sum(int.from_bytes(it, "little") for it in _PACKED_BUFFERS(path.read_bytes())), size
-            )
+        if is_parquet:
+            self._check_parquet()
+        else:
+            _check_feather(path, size)
         sample = next((batch for batch, _ in self._batches(None, SAMPLE_ROWS) if len(batch)), None)
         if sample is None:
             raise InputError("there are no rows of data")
@@ -61,27 +69,45 @@ class ColumnarFile:
                     share = (part + min(1, (start + rows) / len(batch))) / feather.num_record_batches
                     yield (batch.select(columns) if columns else batch).slice(start, rows), share
 
+    def _check_parquet(self) -> None:
+        import pyarrow.parquet as pq
+
+        with pa.OSFile(bytes(self._path)) as file:
+            parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            self._metadata = metadata = parquet.metadata
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            chunks = [
+                (metadata.schema.column(c), it.column(c)) for it in groups for c in range(it.num_columns)
+            ]
+            unpacked = sum(
+                it.total_uncompressed_size + it.num_values * max(2, column.length or 0)
+                for column, it in chunks
+            )
+            check_expansion(max(unpacked, 8 * metadata.num_rows), self._size)
+            texts = [it for _, it in chunks if it.physical_type == "BYTE_ARRAY"]
+            deltas = [it for it in texts if any("DELTA" in name for name in it.encodings)]
+            names = {it.path_in_schema for it in deltas}
+            # Other text stays a dictionary, in which a long value that many rows share is held once.
+            self._dictionaries = {it.path_in_schema for it in texts} - names
+            if deltas:  # each row may repeat all of the one before, which only reading them shows
+                longest = max(it.total_uncompressed_size for it in deltas)
+                rows = max(1, 2**24 // (longest * len(names)), self._size // 2**12)
+                for batch in parquet.iter_batches(rows, columns=list(names)):
+                    check_expansion(unpacked := unpacked + batch.nbytes, self._size)
+
     def _parquet_batches(
         self, file: pa.OSFile, names: Sequence[object] | None, rows: int
     ) -> Iterator[tuple[pa.RecordBatch, float]]:
         import pyarrow.parquet as pq
 
-        metadata = pq.read_metadata(file)
-        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
-        chunks = [
-            (metadata.schema.column(c), group.column(c)) for group in groups for c in range(group.num_columns)
-        ]
-        unpacked = (
-            it.total_uncompressed_size + it.num_values * max(2, column.length or 0) for column, it in chunks
-        )
-        check_expansion(max(sum(unpacked), 8 * metadata.num_rows), self._size)
-        # Text stays a dictionary, in which a long value that many rows share is held once.
-        words = {it.path_in_schema for _, it in chunks if it.physical_type == "BYTE_ARRAY"}
-        words -= {it.path_in_schema for _, it in chunks if any("DELTA" in name for name in it.encodings)}
         parquet = pq.ParquetFile(
-            file, metadata=metadata, read_dictionary=words, buffer_size=2**20, pre_buffer=False
+            file,
+            metadata=self._metadata,
+            read_dictionary=self._dictionaries,
+            buffer_size=2**20,
+            pre_buffer=False,
         )
         done = 0
         for batch in parquet.iter_batches(rows, columns=names):
             done += len(batch)
-            yield batch.select(names) if names else batch, done / metadata.num_rows
+            yield batch.select(names) if names else batch, done / self._metadata.num_rows

@@ -117,7 +117,7 @@ def frame_batches(
         raise InputError(f"the table cannot be read: {error}") from None
     for place in set(range(len(features))) - layout.features_found:
         raise InputError(f"the table has no column {quoted(features[place])}, which `features` names")
-    tally.is_table = True
+    tally.is_table, tally.bare_closes = True, layout.bare_closes
     parts = ({c: columns[c][start : start + BATCH_ROWS] for c in layout.used} for start in starts)
     read = partial(read_table, layout=layout, symbol=symbol or UNNAMED)
     batches = tally.batches(map(read, parts), 0)

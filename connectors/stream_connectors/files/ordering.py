@@ -16,7 +16,7 @@ from stream_connectors.files.spill import Spill
 from stream_connectors.files.tally import Tally
 from stream_connectors.ticks import TickBatch, join_batches
 from stream_connectors.times.repeated_hour import RepeatedHour
-from stream_connectors.times.values import MINUTE, NO_TIME, SECOND
+from stream_connectors.times.values import LATEST, MINUTE, NO_TIME, SECOND
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,8 @@ def oldest_first(
     batches = map(RepeatedHour().settle, batches if tally.is_table else _dated(batches))
     if candle_time:
         batches = _dated_at_close(batches, candle_time, tally)
+    elif interleave and tally.bare_closes:
+        batches = _of_one_length(batches)
     clocks = _Clocks(interleave)
     with Spill() as spill:
         if in_memory:
@@ -137,6 +139,27 @@ def _dated_at_close(batches: Batches, candle_time: str, tally: Tally) -> Batches
                 batch = batch.take(~unfinished)
         if len(batch.rows):
             yield batch
+
+
+def _of_one_length(batches: Batches) -> Batches:
+    """The engine guards whole candles, but cannot tell their bare closes from ticks."""
+    lengths: dict[str, int] = {}
+    for batch in batches:
+        for symbol, own in by_key(batch.rows["symbol"]):
+            if len(gaps := np.diff(np.unique(batch.rows["ts"][own]))) >= _STRETCH:
+                name = batch.symbols[symbol]
+                lengths[name] = min(int(gaps.min()), lengths.get(name, LATEST))
+        if lengths and max(lengths.values()) >= 2 * min(lengths.values()):
+            finer, *_, longer = map(quoted, sorted(lengths, key=lengths.__getitem__))
+            raise InputError(undated_closes(longer, finer))
+        yield batch
+
+
+def undated_closes(longer: str, finer: str) -> str:
+    return (
+        f"{longer} has candles' closes, which would foretell the finer {finer} if they are dated "
+        "at their open; say which end the stamp marks with --candle-time open or close"
+    )
 
 
 class _Clocks:

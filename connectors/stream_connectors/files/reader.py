@@ -13,7 +13,7 @@ from stream_connectors.files import merging
 from stream_connectors.files.columnar import ColumnarFile
 from stream_connectors.files.delimited import DelimitedFile
 from stream_connectors.files.handovers import Handovers
-from stream_connectors.files.ordering import OutOfOrder, oldest_first
+from stream_connectors.files.ordering import OutOfOrder, oldest_first, undated_closes
 from stream_connectors.files.recordings import Recording, holds_rows, is_json, write_rows
 from stream_connectors.files.rows import Block
 from stream_connectors.files.sources import READ_ERRORS, Source, check_path, find_sources
@@ -137,10 +137,7 @@ class TickReader:
         finest = min(spacings, key=spacings.__getitem__)
         for name, layout in self._layouts.items():
             if layout.bare_closes and layout.spacing > spacings[finest]:
-                raise InputError(
-                    f"{name} has candles' closes, which would foretell the finer {finest} if they are dated "
-                    "at their open; say which end the stamp marks with --candle-time open or close"
-                )
+                raise InputError(undated_closes(name, finest))
 
     def _check_features(self, names: list[str]) -> None:
         for place, feature in enumerate(self.features):
@@ -198,7 +195,7 @@ class TickReader:
         table = file.table._replace(file_name=Path(source.name).name)
         layout = decide_layout(table, self._given, self._zone, self.features, self._candle_time)
         file.prepare(layout, symbol)
-        self._layouts[source.name] = layout
+        self._layouts[source.name], tally.bare_closes = layout, layout.bare_closes
         tally.features, tally.is_table = layout.features_found, not isinstance(file, Recording)
         self.readings += [f"{source.name}:", *(f"  {note}" for note in describe(table, layout))]
         if "symbol" not in layout.roles and not layout.by_symbol:

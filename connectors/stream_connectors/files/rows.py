@@ -23,6 +23,7 @@ from stream_connectors.files.tables import plain
 from stream_connectors.meaning import words
 from stream_connectors.meaning.columns import Layout
 from stream_connectors.meaning.markets import in_market
+from stream_connectors.meaning.names import TRADING_DAY_NAMES, spelling
 from stream_connectors.ticks import (
     CANDLE_NUMBERS,
     DEPTH_FIELDS,
@@ -38,6 +39,10 @@ from stream_connectors.times.values import DAY, HOUR, future_fault
 
 FAULTS_SHOWN = 10
 
+_NIGHT_SESSION = (
+    "a night session is dated by its trading day, which need not be its calendar day; "
+    "add a column with the calendar date if need be, and name it as the date with --columns"
+)
 _NAN_BITS = np.array(np.nan).view(np.int64)
 
 
@@ -78,6 +83,7 @@ class _Rows:
         batch = TickBatch(self._fill_symbols(symbol, escaped), rows, self._candles(at_close), self._depth())
         if features := {place: f"feature {place}" for place in self._layout.features_found}:
             batch = batch._replace(features=self._stacked(features, self._layout.features))
+        self._refuse_sessions_over_midnight()
         self._apply_kinds()
         self._fault(~self._useful, lambda _: ticks.NO_PRICE)
         if not self._faults and not self._idle.any():
@@ -123,6 +129,8 @@ class _Rows:
 
     def _instants(self, timing: Timing) -> tuple[Array, Array, Array | None]:
         times = timing.read({column: plain(self._columns[column]) for column in timing.forms})
+        if timing is self._layout.timing:
+            self._wall = times.nanoseconds
         if "trading_day" in self._roles:
             self._refuse_night_session(times.nanoseconds % DAY // HOUR, times.good, next(iter(timing.forms)))
         instants, shifts = to_utc(times, timing.zone)
@@ -164,10 +172,16 @@ class _Rows:
         days, trading_days = (as_text(plain(self._columns[it])) for it in (dates, self._roles["trading_day"]))
         at_night = (hours >= 20) | ((hours < 4) & (dates == self._roles["trading_day"]))
         if (at_night & good & to_numpy(pc.equal(days, trading_days), bool)).any():
-            raise InputError(
-                "a night session is dated by its trading day, which need not be its calendar day; "
-                "add a column with the calendar date if need be, and name it as the date with --columns"
-            )
+            raise InputError(_NIGHT_SESSION)
+
+    def _refuse_sessions_over_midnight(self) -> None:
+        """Under one trading day the clock goes from evening to morning, and sorting would swap the two."""
+        day, *clock = self._layout.timing.forms if self._layout.timing else (0,)
+        if clock and spelling(self._layout.names[day]) in TRADING_DAY_NAMES:
+            days, hours = np.divmod(self._wall // HOUR, 24)
+            same = (np.diff(days) == 0) & (np.diff(self._rows["symbol"]) == 0) & (days[1:] > 0)
+            if (same & (hours[:-1] >= 20) & (hours[1:] < 10)).any():
+                raise InputError(_NIGHT_SESSION)
 
     def _numbers(self, role: str) -> Array | None:
         """None for a field that has no column, or an empty one."""
@@ -178,7 +192,12 @@ class _Rows:
         if role == "size" and self._layout.signed_sizes:
             self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
-        if len(values) and values.min() > 0 and values.max() < ticks.PLAIN:
+        least, most = np.fmin.reduce(values, initial=np.inf), values.max(initial=0)
+        for none in words.NO_PRICES:
+            if least <= none and not most < none and words.stands_for_none(none, self._layout.names, role):
+                values = np.where(values == none, np.nan, values) if none in values else values
+                most = values.max()
+        if least > 0 and most < ticks.PLAIN:
             self._useful |= feature or role in PRICES
             return values
         given = np.isfinite(values) if feature else values > 0
@@ -268,10 +287,8 @@ class _Rows:
     def _apply_kinds(self) -> None:
         """Moves the prices of quotes to their fields, and leaves a trade's fields to trades."""
         rows = self._rows
-        if "closed" in self._roles:
-            self._idle |= self._each_row(
-                "closed", lambda text: words.truth("closed", text) is False, False, bool
-            )
+        for role in self._roles.keys() & words.VOID_READERS:
+            self._idle |= self._each_row(role, words.VOID_READERS[role], False, bool)
         for role in self._roles.keys() & words.KINDS:
             kinds = self._each_row(role, partial(words.kind_of, role), words.TRADE, np.int8)
             for kind, field in ((words.BID, "bid"), (words.ASK, "ask")):

@@ -23,6 +23,7 @@ class Tally:
         self.name, self.unit, self._markets = name, unit, markets or Markets()
         self.features: set[int] = set()  # the places of those that it has
         self.is_table = False  # if so, they are known from the start
+        self.bare_closes = False  # candles without their open, high and low
         self._symbols: set[str] = set()
         self.ticks = self.skipped = self.ignored = 0
         self.repeats: Counter[str] = Counter()  # dropped while sorting or merging, by symbol

@@ -12,7 +12,6 @@ from stream_connectors.files.number_columns import likely_numbers
 from stream_connectors.files.tables import Table, label
 from stream_connectors.meaning.names import words_of
 from stream_connectors.times.timing import Timing
-from stream_connectors.times.values import MINUTE
 
 _NOT_THE_SYMBOL = {"open", "high", "low", "close", "price", "volume", "interval", "per", "period"}
 
@@ -53,8 +52,8 @@ def _parts_series(codes: Array, times: Array, log_prices: Array, wordy: bool) ->
     steps, own_steps = np.diff(times), np.diff(times[order])[within]
     if changes.sum() == (~within).sum():  # in blocks: the clock starts again with each
         return bool((steps[changes] * np.sign(np.median(own_steps)) < 0).mean() > 0.5)
-    if wordy and own_steps.all() and not (times % MINUTE).any() and 3 * (steps == 0).sum() >= len(steps):
-        return True  # bars, one for each code at each time
+    if wordy and own_steps.all() and 3 * (steps == 0).sum() >= len(steps):
+        return True  # a row for each code at each time
     moves, own_moves = np.abs(np.diff(log_prices))[changes], np.abs(np.diff(log_prices[order]))[within]
     return bool(len(moves) > 3 and np.median(moves) > max(0.01, 10 * own_moves.mean()))
 

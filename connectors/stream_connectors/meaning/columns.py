@@ -17,7 +17,7 @@ from stream_connectors.meaning.blends import refuse_blend
 from stream_connectors.meaning.evidence import Evidence, Roles, candles_fit
 from stream_connectors.meaning.layouts import Meanings, claims_of, has_price
 from stream_connectors.meaning.names import CLOSE_NAMES, Meaning, spelling
-from stream_connectors.meaning.words import KINDS
+from stream_connectors.meaning.words import KINDS, VOID_READERS
 from stream_connectors.ticks import ALL_FIELDS, CANDLE_NUMBERS, DEPTH_FIELDS, NUMBERS, PRICES
 from stream_connectors.times.columns import TimeForm
 from stream_connectors.times.text import no_times
@@ -30,13 +30,14 @@ from stream_connectors.times.timing import (
 )
 
 _NUMERIC = frozenset((*NUMBERS, *CANDLE_NUMBERS, *DEPTH_FIELDS))
-_ROLES = (*ALL_FIELDS, "date", "time", "maker_side", "buyer_maker", *KINDS, "market", "closed", "millis")
+_ROLES = (*ALL_FIELDS, "date", "time", "maker_side", "buyer_maker", *KINDS, *VOID_READERS, "market", "millis")
 _HINTS = dict.fromkeys(("ts", "date", "close_ts"), TIME_HINTS) | dict.fromkeys(_NUMERIC, tuple(DECIMAL_MARKS))
 _ROLE_WORDS = {
     "maker_side": "side, from the maker's",
     "buyer_maker": "side, true being a sell",
     "market": "the market, which parts instruments that share a symbol",
     "closed": "whether the candle is finished",
+    **dict.fromkeys(("cancelled", "status", "exec_type"), "whether the trade is cancelled"),
     "millis": "milliseconds",
     "trading_day": "not used",
 } | dict.fromkeys(KINDS, "whether the row is a trade, a quote or a change to the book")
@@ -200,8 +201,10 @@ def _first_layout(
             c: "_" for c, role in clear.items() if role not in (*roles, "ts", "date", "time", "close_ts")
         }
         clear |= {column: role.split()[0] for role, column in roles.items()}
-        if {"tradingday", "updatetime"} <= set(spelled := list(map(spelling, table.names))):
-            roles["trading_day"] = spelled.index("tradingday")
+        spelled = list(map(spelling, table.names))
+        for day, clock in (("tradingday", "updatetime"), ("交易日", "最后修改时间")):  # CTP
+            if day in spelled and clock in spelled:
+                roles["trading_day"] = spelled.index(day)
     wide = by_symbol if len(by_symbol) > 1 else {}
     layout = Layout(timing, closing, roles | own, table.names, len(features), symbol or None, wide)
     priced = [roles[field] for field in PRICES if field in roles]

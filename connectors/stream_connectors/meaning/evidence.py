@@ -11,18 +11,26 @@ from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_nu
 from stream_connectors.files.number_columns import UNREADABLE, likely_numbers
 from stream_connectors.files.tables import Table, is_text, label
 from stream_connectors.meaning.layouts import Meanings, claims_of, named_as_snapshot
-from stream_connectors.meaning.names import CLOSE_NAMES, LAST_NAMES, VENUE_NAMES, VOLUME_NAMES, spelling
+from stream_connectors.meaning.names import (
+    CLOSE_NAMES,
+    LAST_NAMES,
+    SETTLEMENT_NAMES,
+    VENUE_NAMES,
+    spelling,
+)
 from stream_connectors.meaning.words import (
     ASK,
     BID,
-    KIND_WORDS,
+    BOOK,
     KINDS,
     NONES,
     OTHER,
     TRADE,
     is_market,
+    known_kind,
     plain_word,
 )
+from stream_connectors.ticks import BLANKS
 from stream_connectors.times.text import Times
 from stream_connectors.times.values import DAY, SECOND
 
@@ -92,18 +100,17 @@ class Evidence:
                     del roles[field]
         if "id" in roles and not self._holds_trade_ids(roles["id"]):
             del roles["id"]
-        if (
-            "size" in roles
-            and spelling(names[roles["size"]]) in VOLUME_NAMES
-            and self._adds_up(roles["size"])
-        ):
+        if "size" in roles and names[roles["size"]] != "size" and self._adds_up(roles["size"]):
             del roles["size"]
-        if (
-            "side" in roles
-            and spelling(names[roles["side"]]) == "direction"
-            and not self._has_sides(roles["side"])
-        ):
+        if "side" in roles and self._is_no_side(roles["side"]):
             del roles["side"]
+        if roles.keys() >= {"price", "size", "side"} and roles.keys().isdisjoint(("bid", "ask")):
+            self._refuse_emptied_levels(roles, claims_of(meanings))
+        if "price" in roles and "open" not in roles:
+            self._replace_standing_close(roles, claims_of(meanings), spare)
+        for column in claims_of(meanings).get("symbol", []):  # as a contract beside its root
+            if column != roles["symbol"] and self._changes(column).sum() > len(self.symbols) // 10 + 2:
+                roles[f"market {column}"] = column
         if "closed" in roles and not self._words(roles["closed"]) <= {"true", "false", "0", "1"}:
             del roles["closed"]
         for column in spare:
@@ -115,16 +122,53 @@ class Evidence:
             elif "price" in roles and roles.keys().isdisjoint(KINDS):
                 roles |= self._as_events(column, meaning.role if meaning else None, roles)
 
+    def _is_no_side(self, column: int) -> bool:
+        """A direction may be the price's. Of the codes 0 and 1, or 1 and 2, vendors differ on which buys."""
+        if spelling(self._table.names[column]) == "direction":
+            return not self._has_sides(column)
+        texts, codes = distinct_texts(self._table.sample(column))
+        return set(texts) in ({"0", "1"}, {"1", "2"}) and np.bincount(codes).min() > max(2, len(codes) // 10)
+
+    def _refuse_emptied_levels(self, roles: Roles, claims: dict[str, list[int]]) -> None:
+        """No trade has a side and a size of zero, but a level that leaves the book has."""
+        emptied = likely_numbers(self._table.sample(roles["size"])) == 0
+        if emptied.sum() > max(2, len(emptied) // 20) and claims.keys().isdisjoint((*KINDS, "id")):
+            texts, codes = distinct_texts(self._table.sample(roles["side"]))
+            if not any(texts[code].lower() in BLANKS for code in np.unique(codes[emptied])):
+                raise Doubt("sizes of zero show that these are changes to the book, not trades or quotes")
+
+    def _replace_standing_close(self, roles: Roles, claims: dict[str, list[int]], spare: list[int]) -> None:
+        """A close or a settlement that stands still within the day, while a price moves, is an old one."""
+        close = roles["price"]
+        if spelling(self._table.names[close]) not in CLOSE_NAMES | SETTLEMENT_NAMES:
+            return
+        within_day = self._steps(self._times.nanoseconds // DAY) == 0
+        if (moves := self._changes(close)[within_day].sum()) > len(within_day) // 100:
+            return
+        level = likely_numbers(self._table.sample(close))
+        for column in (*claims["price"], *claims.get("bid", ()), *spare):
+            near = np.abs(likely_numbers(self._table.sample(column)) - level) < 0.2 * level
+            if near.mean() > 0.5 and self._changes(column)[within_day].sum() > 5 + 20 * moves:
+                if column in spare:
+                    cause = (
+                        f"{label(self._table, close)} stands still while {label(self._table, column)} moves"
+                    )
+                    raise Doubt(cause, {column: "price", close: "_"}, {close: "price"})
+                del roles["price"]
+                roles |= {"price": column} if column in claims["price"] else {}
+                return
+
     def _has_sides(self, column: int) -> bool:
         return bool(self._words(column)) and self._words(column) <= {"buy", "sell", "b", "s"}
 
     def _as_events(self, column: int, named: str | None, roles: Roles) -> Roles:
         """A column may say whether a row's price is a trade, a bid, an ask or an order in the book."""
-        role, known, words = named or "event", KINDS[named] if named else KIND_WORDS, self._words(column)
-        kinds = {known[word] for word in words if word in known}
+        role, words = named or "event", self._words(column)
+        found = {known_kind(named, word) for word in words}
+        kinds = found - {None}
         if TRADE in kinds and (len(kinds) > 1 or words == {"trade"} or named):
             return {role: column}
-        if named and kinds == {OTHER} and (words <= known.keys() or named == "action"):
+        if named and kinds and kinds <= {BOOK, OTHER} and (None not in found or named == "action"):
             return {role: column}
         if kinds == {BID, ASK} and not roles.keys() & {"side", "bid", "ask"}:
             cause = f"{label(self._table, column)} may mark rows as bids and asks, or give the side of trades"

@@ -7,6 +7,7 @@ from stream_connectors.errors import Doubt, quoted
 from stream_connectors.meaning.names import (
     CLOSE_NAMES,
     LAST_NAMES,
+    SETTLEMENT_NAMES,
     VOLUME_NAMES,
     Meaning,
     book_level,
@@ -23,8 +24,13 @@ _IN_COMPANY = (
     ("t x p s", "t=ts p=price s=size"),  # Alpaca's trades
     ("t bp ap", "t=ts bp=bid ap=ask bs=bid_size as=ask_size"),
     ("actionday updatetime", "actionday=date updatetime=ts tradingday=_"),  # CTP
+    ("业务日期 最后修改时间", "业务日期=date 最后修改时间=ts 交易日=_"),
+    ("corr cond", "corr=cancelled"),  # TAQ
+    ("a1 b1", "a1=ask b1=bid"),  # RiceQuant
+    ("amount sell -buy", "sell=buyer_maker"),  # Kaiko
     ("tsrecv bidpx00 -action", "tsrecv=ts tsevent=_ price=_ size=_ side=_"),  # Databento, with an old trade
     ("makerorderid takerorderid productid", "side=maker_side"),  # Coinbase
+    ("type tradeid productid", "side=maker_side"),
     ("trade_id,side,size,price,time", "side=maker_side"),
     ("time,trade_id,price,size,side", "side=maker_side"),
     ("tradeprice askbid", "askbid=taker_book_side"),  # Upbit
@@ -34,9 +40,12 @@ _IN_COMPANY = (
 _NOT_TICKS = {
     "statistics": "stattype",
     "changes to the book": "firstupdateid, updatetype side, issnapshot, prevchangeid, level side, "
-    "depth side -action, position operation side, mdupdateaction, entrytype, entrypx",
+    "depth side -action, position operation side, mdupdateaction, entrytype, entrypx, "
+    "isbid, sideisbid, beginid action, prevseqid, prevseq, prevsequence, pu bids",
     "orders or liquidations": "orderstatus, ordstatus, timeinforce, origqty, originalquantity, leavesqty, "
-    "bankruptcyprice, bkpx, orderno action, orderid type direction, liquidationprice, remaining filled",
+    "bankruptcyprice, bkpx, orderno action, orderid type side, "
+    "orderid type direction, liquidationprice, remaining filled, "
+    "contracts basevalue quotevalue",
 }
 
 # Files with no header, by their cells: t is an epoch time, i a whole number, n any number, b true or false.
@@ -86,6 +95,10 @@ def meanings_of(names: Sequence[str]) -> Meanings:
                     meanings[column] = Meaning(last.role, len(words))
     if not has_price(meanings) and {"type", "value"} <= set(spelled) and "size" in roles_in(meanings):
         meanings[spelled.index("value")] = Meaning("price")  # elsewhere it is the money that changed hands
+    if "bid" in (found := roles_in(meanings)) and "open" not in found:  # then it is the day before's
+        meanings = [
+            None if name in SETTLEMENT_NAMES else it for name, it in zip(spelled, meanings, strict=True)
+        ]
     if "symbol" not in roles_in(meanings) and "market" in spelled:
         meanings[spelled.index("market")] = Meaning("symbol")
     if "open" not in roles_in(meanings) and CLOSE_NAMES.isdisjoint(spelled) and "closets" not in spelled:

@@ -11,20 +11,22 @@ from stream_connectors.ticks import LEVELS
 _CLOSE = """close closeprice closingprice priceclose closelast clspric schluss schlusskurs clôture cierre
     fechamento chiusura zamkniecie закрытие 收盘 收盘价 終値 종가"""
 _LAST = """last lastprice lastpx lasttrade lasttradeprice lasttradedprice ltp latestprice current currentprice
-    regularmarketprice zuletzt dernier último ultimo 最新价 현재가"""
+    regularmarketprice lp matchprice zuletzt dernier último ultimo 最新价 현재가"""
 _VOLUME = """volume vol basevolume volumefrom volumetraded realvolume tottrdqty ttltradgvol ttltrdqnty
     amount shares sharestraded noofshrs tickvolume tickvol volumen wolumen объем объём 成交量 出来高 거래량"""
-_BUYER_MAKER = "isbuyermaker buyermaker buyerismaker isbuyerthemaker wasthebuyerthemaker"
+_SETTLEMENT = "settle settlement"
+_MAKER_SIDE = "makerside passiveside restingside"
+_BUYER_MAKER = "isbuyermaker buyermaker buyerismaker isbuyerthemaker wasthebuyerthemaker takersidesell"
 _ROLE_NAMES = {
     "symbol": """symbol ticker sym tckrsymb instrument instrumentname instrumentid instid pair currencypair
         productid tickersymbol tradingsymbol symroot secid ric tscode code contract product security asset
         stock coin stocksymbol stockcode underlyingsymbol coinname instrumenttoken sccode
         permno isin cusip name тикер 代码 股票代码 合约代码""",
-    "price": f"""price tradeprice tradepx px {_CLOSE} {_LAST} adjclose adjustedclose settle settlement prc
+    "price": f"""price tradeprice tradepx px {_CLOSE} {_LAST} adjclose adjustedclose {_SETTLEMENT} prc
         trdprc1 mid midprice midclose midc preis kurs prix cours precio preço prezzo цена 价格 成交价""",
     "size": f"""size tradesize qty quantity tradeqty sz lastsize lastqty lastquantity lasttradedquantity ltq
-        lasttradedqty tradevolume {_VOLUME} menge stück quantité cantidad quantidade""",
-    "side": f"""side takerside aggressorside aggressor tradeside buysell direction oper makerside
+        lasttradedqty lastvolume tradevolume baseamount {_VOLUME} menge stück quantité cantidad quantidade""",
+    "side": f"""side takerside aggressorside aggressor tradeside buysell direction oper {_MAKER_SIDE}
         {_BUYER_MAKER}""",
     "bid": "bid bidprice bidpx pricebid bestbid bestbidprice bidclose closebid bidc geld",
     "ask": """ask askprice askpx bestask bestaskprice askclose closeask askc offer offerprice bestoffer ofr
@@ -46,40 +48,45 @@ _ROLE_NAMES = {
         takerbuybasevol buyvolume""",
     "close_ts": "closets closetime closetimestamp timeclose klineclosetime endtime timeperiodend windowend",
     "closed": "closed isclosed isfinal final complete iscomplete confirm confirmed finished",
-    "millis": "updatemillisec millisec millisecond milliseconds",
-    "event": "type event eventtype ticktype msgtype messagetype recordtype kind",
+    "cancelled": "cancelled canceled cancel iscancelled iscanceled busted correction trcorr",
+    "status": "status tradestatus",
+    "exec_type": "exectype",
+    "millis": "updatemillisec millisec millisecond milliseconds msofday 最后修改毫秒",
+    "event": "type event eventtype ticktype msgtype messagetype recordtype kind channel",
     "action": "action updateaction",
     # Each of these may part instruments that share a symbol, so all that a source has are used.
     "market": """exchange venue market markettype insttype instrumenttype symsuffix series
         sctysrs expiry expirydt expirydate expiration xprydt strike strikepr strikeprice strkpric
-        optiontype optiontyp optntp putcall interval timeframe""",
+        optiontype optiontyp optntp putcall callput cpflag right contracttype contractmonth deliverymonth
+        maturity currency quotecurrency board boardid interval timeframe""",
 }
 CLOSE_NAMES, LAST_NAMES, VOLUME_NAMES = (frozenset(names.split()) for names in (_CLOSE, _LAST, _VOLUME))
+SETTLEMENT_NAMES = frozenset(_SETTLEMENT.split())
+TRADING_DAY_NAMES = ("tradedate", "tradingday", "tradingdate", "sessiondate", "交易日", "交易日期")
 VENUE_NAMES = ("exchange", "exchangeid", "exchangecode", "exch", "ex", "venue", "mic", "publisherid")
 
 # Times come in tiers. Columns of one tier claim to be the same time, and must agree.
-_DATE_NAMES = (
-    """date day tradedate tradingday traddt dtyyyymmdd datum fecha data дата 日期 交易日期 日付 날짜"""
-)
+_DATE_NAMES = f"date day {' '.join(TRADING_DAY_NAMES)} traddt dtyyyymmdd datum fecha data дата 日期 日付 날짜"
 _TIME_TIERS = (
     f"""ts timestamp datetime time times unix unixtime unixtimestamp epoch epochtime timemsc timem timeofday
         dt utc gmt gmttime utctime localtime tradetime zeit uhrzeit zeitstempel heure hora время 时间 時刻
         {_DATE_NAMES}""",
     """tsevent transacttime transactiontime exchangetime exchangetimestamp exchtime opentime opentimestamp
         timeopen starttime windowstart timeperiodstart siptimestamp createdtime createtime createdat
-        executedat execdate quotetime quotedatetime tradetimestamp exchfeedtime timestampms""",
-    "eventtime participanttimestamp updatetime",
-    "localtimestamp tsrecv receivetime receivedat receipttimestamp",
+        executedat execdate quotetime quotedatetime tradetimestamp exchfeedtime timestampms
+        timeexchange origintime""",
+    "eventtime participanttimestamp updatetime updatedtime",
+    "localtimestamp tsrecv receivetime receivedtime receivedat receipttimestamp",
 )
 
 _UNITS = re.compile(
-    r"in|utc|gmt|[ecmp][sd]?t|[ce]es?t|msk|jst|hkt|ist|bst|local|iso|s|sec|seconds|ms|millis|us|μs|ns|unix|"
-    r"epoch|lots|shares|usd[tc]?|eur|gbp|jpy|chf|inr|rub|cny|btc|eth"
+    r"in|utc|gmt|[ecmp][sd]?t|[ce]es?t|msk|jst|kst|hkt|sgt|ae[sd]t|ny|ist|bst|local|iso|"
+    r"s|sec|seconds|ms|millis|us|μs|ns|unix|epoch|lots|shares|usd[tc]?|eur|gbp|jpy|chf|inr|rub|cny|btc|eth"
 ).fullmatch
 _PART = "price|px|pr|p|size|sz|qty|quantity|volume|vol|amount|v|q"
 _LEVEL = re.compile(rf"(bid|ask|offer|b|a)s?({_PART})?s?(\d\d?)({_PART})?").fullmatch
 _CHINESE = str.maketrans(
-    {"买": "bid", "卖": "ask", "价": "price", "量": "size"}
+    {"申": "", "买": "bid", "卖": "ask", "价": "price", "量": "size"}
     | {numeral: str(level) for level, numeral in enumerate("一二三四五六七八九十", 1)}
 )
 
@@ -93,7 +100,7 @@ class Meaning(NamedTuple):
         return "ts" if self.role == "date" else "side" if self.role.endswith(("side", "maker")) else self.role
 
 
-_FORMS = {"makerside": "maker_side"} | dict.fromkeys(_BUYER_MAKER.split(), "buyer_maker")
+_FORMS = dict.fromkeys(_MAKER_SIDE.split(), "maker_side") | dict.fromkeys(_BUYER_MAKER.split(), "buyer_maker")
 _FORMS |= dict.fromkeys(_DATE_NAMES.split(), "date")
 _MEANINGS = {
     name: Meaning(_FORMS.get(name, role), rank)

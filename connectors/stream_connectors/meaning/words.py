@@ -1,38 +1,52 @@
 """Values that say what a row is: whose side it gives, whether it is a trade, and whether a candle is over."""
 
+import functools
+import re
 from collections.abc import Callable, Sequence
 
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.meaning.names import VENUE_NAMES, spelling, words_of
-from stream_connectors.ticks import ALL_FIELDS, BUY, NUMBERS, SELL, is_blank, taker_side
+from stream_connectors.ticks import ALL_FIELDS, BUY, NUMBERS, PRICES, SELL, is_blank, taker_side
 
-TRADE, BID, ASK, QUOTE, OTHER = range(5)
+TRADE, BID, ASK, QUOTE, BOOK, OTHER = range(6)
 NONES = (-1, -99, -999, -9999, -99999, -9999999999)
+# Stub quotes, and the largest integers in ten-thousandths.
+NO_PRICES = (99999.9999, 199999.99, 214748.3647, 429496.7295, 999999.99, 999999.9999, 99999999.99, 999999999)
 
 _TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no"), False)
-_OTHER = """remove add cancel modify delete clear created changed deleted orderadded orderdeleted book
-    l2update delta diff depthupdate bookchange bookupdate liquidation forceorder funding fundingrate markprice
-    indexprice openinterest"""
+_CANCELLED = re.compile("cancel|correct|bust|break|broken").search
+_OTHER = re.compile(
+    "remove|^add|modif|delete|clear|created|(?<!ex)change|(book|depth|l[23])update|delta|diff|increment|liquidat|"
+    "^(force)?order(?!book)|funding|^mark(price|$)|indexprice|openinterest|settlement|summary|indicative"
+).search
+_BOOK = re.compile("book|depth|^(l|level)[23]$").search
 _MARKET_WORDS = """spot future futures perp perps perpetual swap linear inverse binance binanceusdm bybit okx
-    coinbase kraken bitget bitmex bitstamp bitfinex deribit kucoin hyperliquid"""
+    coinbase kraken bitget bitmex bitstamp bitfinex deribit kucoin hyperliquid call put"""
 _MARKETS = frozenset(_MARKET_WORDS.split())
-KIND_WORDS = {
-    **dict.fromkeys(("trade", "last", "execute", "execution", ""), TRADE),
+_KIND_WORDS = {
+    **dict.fromkeys(("trade", "trades", "last", "execute", "execution", ""), TRADE),
     **dict.fromkeys(("bid", "bestbid"), BID),
     **dict.fromkeys(("ask", "bestask", "offer"), ASK),
     "quote": QUOTE,
-    **dict.fromkeys(_OTHER.split(), OTHER),
 }
-# By role. The letter A is an ask in one, and an added order in the other.
+# The letters of each role. A is an ask in one, and an added order in the other.
 KINDS = {
-    "event": KIND_WORDS | {"t": TRADE, "b": BID, "a": ASK, "q": QUOTE},
-    "action": KIND_WORDS | {"t": TRADE, "fill": OTHER} | dict.fromkeys("acmrfn", OTHER),
+    "event": {"t": TRADE, "b": BID, "a": ASK, "q": QUOTE},
+    "action": {"t": TRADE, "fill": OTHER} | dict.fromkeys("acmrfn", OTHER),
 }
 
 
 def plain_word(text: str) -> str:
     return "".join(words_of(text))
+
+
+@functools.lru_cache(maxsize=256)
+def known_kind(role: str | None, word: str) -> int | None:
+    """What a plain word says that its row is. Letters count only in a column that is named for a role."""
+    if _OTHER(word) or _CANCELLED(word):
+        return OTHER
+    return BOOK if _BOOK(word) else KINDS.get(role or "", {}).get(word, _KIND_WORDS.get(word))
 
 
 def truth(role: str, given: object) -> bool | None:
@@ -43,7 +57,7 @@ def truth(role: str, given: object) -> bool | None:
 
 
 def kind_of(role: str, text: str) -> int:
-    kind = KINDS[role].get(plain_word(text))
+    kind = known_kind(role, plain_word(text))
     if kind is None:
         raise InputError(f"{role} {quoted(text)} is not a trade, a bid, an ask or a change to the book")
     return kind
@@ -66,8 +80,21 @@ def is_market(given: object) -> bool:
 
 def stands_for_none(value: object, names: Sequence[str], role: str) -> bool:
     """Some vendors write -1 or -999 for a number that they lack. Among our own names alone it is a fault."""
-    return value in NONES and role in NUMBERS and not set(names) <= set(ALL_FIELDS)
+    absent = (value in NONES and role in NUMBERS) or (value in NO_PRICES and role in PRICES)
+    return absent and not set(names) <= set(ALL_FIELDS)
 
+
+def _is_flagged(given: object) -> bool:
+    return _TRUTHS.get(word := str(given).strip().lower(), word == "y" or word.lstrip("0").isdigit())
+
+
+# The roles that may mark a row as no tick: an unfinished candle, or a cancelled trade.
+VOID_READERS: dict[str, Callable[[object], bool]] = {
+    "closed": lambda given: truth("closed", given) is False,
+    "cancelled": _is_flagged,
+    "status": lambda given: _CANCELLED(str(given).lower()) is not None,
+    "exec_type": lambda given: str(given) in ("4", "C", "H"),  # as in FIX, and on Shenzhen's tape
+}
 
 # The ways in which a source may give the taker's side.
 SIDE_READERS: dict[str, Callable[[object], int]] = {

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from stream_connectors.meaning import words
@@ -21,7 +22,9 @@ Keys = Mapping[str, str]  # each role's key; several may tell the market
 _STANDING = 8
 _OWN = frozenset(ALL_FIELDS)
 _SIDE_FORMS = frozenset(words.SIDE_READERS) - {"side"}
-BEARING_ON_FIELDS = _SIDE_FORMS | {"closed", "signed_size", "date", "market", "venue", "loss", *words.KINDS}
+BEARING_ON_FIELDS = _SIDE_FORMS.union(
+    words.KINDS, words.VOID_READERS, ("signed_size", "date", "market", "venue", "loss")
+)
 
 
 @functools.lru_cache(maxsize=256)
@@ -71,8 +74,9 @@ def settle(fields: Fields) -> bool:
     """Turns the roles that only bear on a tick's fields into those fields. False if that leaves no tick."""
     if BEARING_ON_FIELDS.isdisjoint(fields):
         return True
-    if "closed" in fields and words.truth("closed", fields["closed"]) is False:
-        return False
+    for role in words.VOID_READERS:
+        if role in fields and words.VOID_READERS[role](fields[role]):
+            return False
     for form in _SIDE_FORMS.intersection(fields):
         fields["side"] = words.SIDE_READERS[form](fields[form])
     if "signed_size" in fields:
@@ -82,17 +86,15 @@ def settle(fields: Fields) -> bool:
         fields["ts"] = _joined(str(day), fields.get("ts"), fields.get("millis"))
     for role in fields.keys() & words.KINDS:
         word = words.plain_word(fields[role]) if type(fields[role]) is str else ""
-        kind = words.KINDS[role].get(word, words.TRADE)
+        kind = words.known_kind(role, word) or words.TRADE
         quoted = any(fields.get(field) is not None for field in ("bid", "ask"))
-        whole_book = word == "book" and "bids" in fields
+        has_book = "bids" in fields
         if word in ("buy", "sell"):
             fields.setdefault("side", word)
         elif kind in (words.BID, words.ASK) and not quoted:
             part = "bid" if kind == words.BID else "ask"
             fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
-        elif not quoted and (
-            "bids" in fields if word == "update" else kind == words.OTHER and not whole_book
-        ):
+        elif not quoted and (kind == words.OTHER or (word == "update" if has_book else kind == words.BOOK)):
             return False
         elif kind != words.TRADE and quoted:
             fields |= dict.fromkeys(("price", "size", "side", "id"))
@@ -100,6 +102,8 @@ def settle(fields: Fields) -> bool:
 
 
 def _joined(day: str, time: object, millis: object) -> object:
+    if time is None and str(millis).isdigit():  # counted from midnight
+        time, millis = (datetime.min + timedelta(milliseconds=int(str(millis)))).time(), None
     clock = str(time)
     if clock.isdigit() and 4 < len(clock) < 10:  # 93000 and 93000123 have lost a zero
         clock = clock.zfill(6 if len(clock) < 7 else 9)

@@ -20,7 +20,7 @@ from stream_connectors.files.arrays import (
 from stream_connectors.times.text import EVIDENT, Times, is_number, no_times, read_shape
 from stream_connectors.times.values import DAY, EPOCH_UNITS, LATEST, MINUTE, SECOND, wall_offsets
 
-_NANOSECONDS_IN = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
+NANOSECONDS_IN = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
 _SPREADSHEET_EPOCH = 25_569  # 1970-01-01, in days since spreadsheets' day zero
 _LIMITS, _UNITS = np.array([row[:2] for row in EPOCH_UNITS]).T
 
@@ -28,11 +28,11 @@ _LIMITS, _UNITS = np.array([row[:2] for row in EPOCH_UNITS]).T
 class TimeForm(NamedTuple):
     """How a column writes its times."""
 
-    numbers: str = "epoch"  # what a bare number is: epoch, excel (days), digits (20240102), or s or ms
+    numbers: str = "epoch"  # what a bare number is: epoch, excel (days), digits (20240102), or a unit
     order: str | None = EVIDENT  # of a date's parts; None in a column of times of day
     width: int = 0  # of `digits`, which lose their leading zeros when taken for a number
     suffix: bytes = b""  # the name of the column's zone, in lower case, where each time ends with it
-    midnight: int = 0  # from which s or ms are counted
+    midnight: int = 0  # from which a unit is counted
 
 
 def shapes_of(text: pa.Array) -> Iterator[tuple[bytes, Array | slice, Array]]:
@@ -59,7 +59,7 @@ def read_times(column: pa.Array, form: TimeForm) -> Times:
     if pa.types.is_date(kind):
         return read_times(column.cast(pa.timestamp("s"), safe=False), form)
     if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
-        values, unit = to_numpy(column, np.int64), _NANOSECONDS_IN[kind.unit]
+        values, unit = to_numpy(column, np.int64), NANOSECONDS_IN[kind.unit]
         good = present(column) & (values < LATEST // unit) & (values > -LATEST // unit)
         zoned = getattr(kind, "tz", None) is not None
         return Times(values * unit, np.full(len(column), zoned), good)
@@ -98,19 +98,19 @@ def _from_numbers(column: pa.Array, form: TimeForm) -> Times:
     good = (values >= 0) & (values < (10**5 if form.numbers == "excel" else LATEST))
     if not good.all():
         values = np.where(good, values, 0)
-    if form.midnight:
-        since = np.rint(np.minimum(values, 10**8) * float(_NANOSECONDS_IN[form.numbers])).astype(np.int64)
+    if unit := NANOSECONDS_IN.get(form.numbers):
+        since = np.rint(np.minimum(values * float(unit), 2 * DAY)).astype(np.int64)
         return Times(form.midnight + since, np.zeros(len(values), bool), good & (since <= DAY))
     if form.numbers == "excel":
         milliseconds = np.rint((values - _SPREADSHEET_EPOCH) * (DAY / 10**6)).astype(np.int64)
         return Times(milliseconds * 10**6, np.zeros(len(values), bool), good)
     whole = values.astype(np.int64, copy=False)
     least, most = _LIMITS.searchsorted([whole.min(initial=LATEST - 1), whole.max(initial=0)], "right")
-    unit = _UNITS[most if least == most else _LIMITS.searchsorted(whole, "right")]
-    nanoseconds = whole * unit
+    units = _UNITS[most if least == most else _LIMITS.searchsorted(whole, "right")]
+    nanoseconds = whole * units
     if fractional:
-        nanoseconds += np.rint((values - whole) * (unit // 1000)).astype(np.int64) * 1000
-    return Times(nanoseconds, np.ones(len(values), bool), good & (whole < LATEST // unit))
+        nanoseconds += np.rint((values - whole) * (units // 1000)).astype(np.int64) * 1000
+    return Times(nanoseconds, np.ones(len(values), bool), good & (whole < LATEST // units))
 
 
 def with_time_of_day(dates: Times, clock: Times) -> Times:

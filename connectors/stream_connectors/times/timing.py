@@ -12,10 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_connectors.errors import Doubt
-from stream_connectors.files.arrays import Array, as_text, to_numpy
+from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_numpy
+from stream_connectors.files.number_columns import likely_numbers
 from stream_connectors.files.tables import Table, is_text, label
-from stream_connectors.meaning.names import Meaning
-from stream_connectors.times.columns import TimeForm, read_times, shapes_of, to_utc, with_time_of_day
+from stream_connectors.meaning.names import Meaning, spelling
+from stream_connectors.times.columns import (
+    NANOSECONDS_IN,
+    TimeForm,
+    read_times,
+    shapes_of,
+    to_utc,
+    with_time_of_day,
+)
 from stream_connectors.times.date_order import ORDER_WORDS, decide_order
 from stream_connectors.times.text import EVIDENT, ORDERS, Times, is_number, needs_order, read_text
 from stream_connectors.times.values import DAY, EPOCH_UNITS, MINUTE, SECOND, find_zone, zone_in_heading
@@ -63,6 +71,7 @@ def decide_timing(
                 doubts.append((meaning.rank, doubt))
                 continue
             heading = " ".join(table.names[place] for place in (column, *clocks))
+            heading += "".join(f" {it}" for it in _zones_in_rows(table))
             timing = Timing({column: form}, zone_in_heading(heading, zone))
             if written := _zone_name(table.sample(column)):
                 timing = timing._replace(zone=find_zone(written[1]))
@@ -91,6 +100,12 @@ def looks_like_dates(column: pa.Array) -> bool:
         return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
     dated = pc.match_substring_regex(as_text(column), r"^\s*\d{1,4}[-/.]\w+[-/.]\d{2,4}\b|^\d{8}[ T]\d")
     return _mostly(to_numpy(dated, bool))
+
+
+def _zones_in_rows(table: Table) -> list[str]:
+    """What a column named for the zone holds, if it holds one value."""
+    named = (column for column, name in enumerate(table.names) if spelling(name) in ("tz", "timezone"))
+    return [zones[0] for column in named if len(zones := distinct_texts(table.sample(column))[0]) == 1]
 
 
 def _zone_name(column: pa.Array) -> re.Match[str] | None:
@@ -169,7 +184,20 @@ def _clock_form(table: Table, column: int, named: Mapping[int, Meaning]) -> Time
         if longest > 4 and (longest > 6 or numbers.max() >= 2400):
             break
     form = TimeForm("digits", None, next((width for width in (4, 6, 9) if 0 < longest <= width), 0))
-    return form if form.width and read_times(sample, form).good.mean() > 0.9 else None
+    if form.width and read_times(sample, form).good.mean() > 0.9:
+        return form
+    return _count_of_day(table, column)
+
+
+def _count_of_day(table: Table, column: int) -> TimeForm | None:
+    """Beside a date, numbers that are no times by themselves count from midnight, in the unit that fits."""
+    as_epochs, counts = read_times(table.sample(column), TimeForm()), likely_numbers(table.sample(column))
+    recent = (as_epochs.nanoseconds > 10**17) & (as_epochs.nanoseconds < time.time_ns() + DAY)
+    if _mostly(recent) or not _mostly(counts >= 0):
+        return None
+    most = max(np.nanmax(likely_numbers(part), initial=0) for part in table.scan(column))
+    units = [name for name, unit in NANOSECONDS_IN.items() if most * unit <= DAY]
+    return TimeForm(units[0], None) if units and most > 2400 else None  # less may be hours, or part of a day
 
 
 def _date_form(table: Table, column: int, meaning: Meaning, hint: str | None) -> TimeForm:
@@ -198,6 +226,8 @@ def _number_form(table: Table, column: int, shape: bytes, is_date: bool) -> Time
             "save the file again with that column formatted as whole numbers",
             {column: "ts:epoch"},
         )
+    if shape.startswith(b"0" * 14 + b"."):  # 20240102093000.5
+        shape = shape[:14]
     if shape.isdigit() and (len(shape) in (8, 12, 14, 17) or (is_date and 5 <= len(shape) <= 7)):
         form = TimeForm("digits", width=8 if len(shape) == 7 else 6 if len(shape) == 5 else len(shape))
         orders = ORDERS if is_date else ORDERS[:1]

@@ -19,14 +19,18 @@ EARLIEST, LATEST = -9 * 10**18, 9 * 10**18  # the years 1684 and 2255: 64 bits h
 EPOCH_UNITS = ((10**11, SECOND, "s"), (10**14, 10**6, "ms"), (10**17, 1000, "µs"), (LATEST, 1, "ns"))
 
 _SHORT_NAMES = {
-    "America/New_York": "et est edt eastern", "America/Chicago": "ct cdt", "America/Denver": "mst mdt",
-    "America/Los_Angeles": "pt pst pdt", "Europe/Berlin": "cet cest", "Europe/Athens": "eet eest",
-    "Europe/Moscow": "msk", "Asia/Tokyo": "jst", "Asia/Hong_Kong": "hkt", "Asia/Seoul": "kst",
+    "Europe/Berlin": "cet cest centraleuropean frankfurt berlin paris",
+    "Europe/Athens": "eet eest easterneuropean", "Europe/London": "london",
+    "America/New_York": "et est edt eastern ny york", "America/Chicago": "ct cdt central chicago",
+    "America/Denver": "mst mdt mountain", "America/Los_Angeles": "pt pst pdt pacific",
+    "Europe/Moscow": "msk moscow", "Asia/Tokyo": "jst tokyo", "Asia/Hong_Kong": "hkt kong",
+    "Asia/Seoul": "kst seoul", "Asia/Singapore": "sgt singapore", "Asia/Shanghai": "beijing shanghai",
+    "Asia/Kolkata": "india", "Australia/Sydney": "aest aedt sydney",
 }  # fmt: skip
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WALL_EPOCH = datetime(1970, 1, 1)
 _NUMBER = re.compile(r"\d{1,19}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII).fullmatch
-_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\d{4}|\d{6}|\d{9})?", re.ASCII).fullmatch
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\d{4}|\d{6}(\.\d+)?|\d{9})?", re.ASCII).fullmatch
 _NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})", re.ASCII).search
 
 
@@ -51,7 +55,7 @@ def zone_in_heading(heading: str, zone: tzinfo) -> tzinfo:
         return find_zone(found[1])
     if found := re.search(r"\b(?:Africa|America|Asia|Australia|Europe|Pacific|US)/[\w/-]+", heading):
         return find_zone(found[0])
-    words = set(re.findall("[a-z]+", heading.lower()))
+    words = set(re.findall("[a-z]+", re.sub("(central|eastern) europe", "\\1europe", heading.lower())))
     if zone is not UTC or words & {"utc", "gmt"}:
         return UTC if words & {"utc", "gmt"} else zone
     if unclear := words & {"cst", "ist", "bst"}:
@@ -67,7 +71,7 @@ def to_nanoseconds(ts: object, zone: tzinfo = UTC) -> int:
         if 0.0 <= ts < 9e9:
             whole = int(ts)
             return whole * SECOND + round((ts - whole) * 1e6) * 1000
-        return _from_epoch(ts)
+        return _from_text(str(ts), zone) if 1e13 < ts < 1e14 else _from_epoch(ts)
     if type(ts) is int:
         if 10**11 <= ts < 9 * 10**12:  # the commonest two units go without a call
             return ts * 10**6
