@@ -113,6 +113,10 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
                 cover.quoted_steps += 1
                 rate = settling_rate(cover.quoted_steps, MEMORY)
                 cover.quoted_bps = follow(cover.quoted_bps, step.spread_bps, rate)
+                if step.ask <= step.bid and np.isnan(settings.stated_bps):
+                    step.spread_bps = (
+                        cover.quoted_bps
+                    )  # a locked book has opened again before an order is there
             elif estimate.moves < FEWEST_MOVES and np.isnan(settings.stated_bps):
                 step.spread_bps = np.inf
             done += 1

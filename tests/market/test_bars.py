@@ -116,3 +116,10 @@ def test_skill_at_bounce_does_not_vouch_for_the_mid(half_spread, trend, proven):
     quotes = mid.assign(bid=mid["price"] - half_spread, ask=mid["price"] + half_spread).drop(columns="price")
     assert trades["direction"][-200:].any()
     assert engine.replay(quotes[6000 : 6030 if proven else None])["direction"].any() == proven
+
+
+def test_a_locked_quote_does_not_make_a_call_free():
+    mid = walk(autocorrelated(4000))
+    half_spread = np.where(np.arange(len(mid)) % 10, 0.2, 0.0)
+    quotes = mid.assign(bid=mid["price"] - half_spread, ask=mid["price"] + half_spread).drop(columns="price")
+    assert set(Engine(horizon=1).replay(quotes)["reason"][1000:]) <= {"below_cost", "low_confidence"}
