@@ -1,5 +1,6 @@
 """The `replay` command, from the start of its process to the end."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -69,8 +70,18 @@ def _large_replays(market: Path, series: list[pd.DataFrame], folder: Path) -> It
     alone = median(lambda: _one_core(series), runs=3)
     yield Row("the same", "µs a tick", ours, "Engine.replay of each real series from cold, one core", alone)
     yield Row("its peak memory", "MB", max(run.megabytes for run in runs), target=1000)
-    reported = _replay(market, "--out", signals, "--report", report)
-    yield Row("the same with --report", "µs a tick", 1e6 * reported.seconds / TICKS, "without", ours)
+    outputs = "--out", signals, "--trades", folder / "trades.parquet", "--report", report
+    tenth = folder / "tenth.csv"
+    with market.open("rb") as whole, tenth.open("wb") as start:
+        start.writelines(itertools.islice(whole, TICKS // 10 + 1))
+    small, large = _replay(tenth, *outputs), _replay(market, *outputs)
+    yield Row(
+        "the same with --trades and --report", "µs a tick", 1e6 * large.seconds / TICKS, "without", ours
+    )
+    yield Row("that run's time", "s", large.seconds, "for a tenth of the ticks", small.seconds, target=0.1)
+    yield Row(
+        "that run's peak memory", "MB", large.megabytes, "for a tenth of the ticks", small.megabytes, 0.75
+    )
     yield Row("that report's size", "MB", report.stat().st_size / 1e6, target=10)
 
 

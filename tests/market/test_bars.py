@@ -122,4 +122,6 @@ def test_a_locked_quote_does_not_make_a_call_free():
     mid = walk(autocorrelated(4000))
     half_spread = np.where(np.arange(len(mid)) % 10, 0.2, 0.0)
     quotes = mid.assign(bid=mid["price"] - half_spread, ask=mid["price"] + half_spread).drop(columns="price")
-    assert set(Engine(horizon=1).replay(quotes)["reason"][1000:]) <= {"below_cost", "low_confidence"}
+    reasons = Engine(horizon=1).replay(quotes)["reason"]
+    assert (reasons == "below_cost").mean() > 0.8
+    assert not (reasons == "call").any()
