@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from stream_engine import Engine
 
@@ -80,3 +81,52 @@ def calibration_error(chances, happened):
     chances = np.asarray(chances)
     bins = np.minimum((chances * 20).astype(int), 19)
     return np.abs(np.bincount(bins, chances - np.asarray(happened))).sum() / len(chances)
+
+
+def walks_with_a_factor(seed, count=6000, members=10):
+    """A basket whose members share half their variance, and tick at from every second to one in ten."""
+    random = np.random.default_rng(seed)
+    moves = (random.normal(size=count) + random.normal(size=(members, count))) * 1e-4
+    parts = [
+        walk(moves[member], f"S{member}")[random.random(count) < rate]
+        for member, rate in enumerate(np.geomspace(1, 0.1, members))
+    ]
+    return pd.concat(parts).sample(frac=1, random_state=seed).sort_values("ts", kind="stable")
+
+
+def with_planted_column(count, disguise=lambda column, random: column, strength=0.4, seed=0):
+    """Ticks with ten columns, of which only `c0` foretells the next move; and the best possible `p_up`."""
+    random = np.random.default_rng(seed)
+    signal = random.normal(size=count)
+    ticks = walk((strength * np.roll(signal, 1) + random.normal(size=count)) * 1e-4)
+    ticks["c0"] = disguise(signal, random)
+    for index in range(1, 10):
+        noise = random.standard_t(2, count) * 10.0 ** (index - 5)
+        ticks[f"c{index}"] = noise.cumsum() if index % 3 == 0 else noise
+    return ticks, norm.cdf(strength * signal)
+
+
+def timed_drifts(seconds=60_000, length=10, seed=0):
+    """A large trade starts a drift that lasts `length` seconds, while the pace of ticks varies."""
+    random = np.random.default_rng(seed)
+    pace = np.repeat(random.choice([0.2, 1, 5], seconds // 5), 5)
+    starts = np.arange(0, seconds, 3 * length)
+    times = np.sort(
+        np.r_[
+            starts,
+            np.repeat(np.arange(seconds), counts := random.poisson(pace)) + random.random(counts.sum()),
+        ]
+    )
+    sides = random.choice([-1, 1], len(starts))
+    turn, since = np.divmod(times, 3 * length)
+    drift = np.r_[0, np.cumsum(sides)][turn.astype(int)] + sides[turn.astype(int)] * np.minimum(
+        since / length, 1
+    )
+    noise = np.cumsum(random.normal(size=len(times)) * np.sqrt(np.diff(times, prepend=0) / length))
+    side = np.where(since == 0, sides[turn.astype(int)], random.choice([-1, 1], len(times)))
+    ticks = {
+        "ts": START + pd.to_timedelta(times, unit="s"),
+        "symbol": "A",
+        "price": 100 * np.exp(1e-4 * (2 * drift + noise)),
+    }
+    return pd.DataFrame(ticks | {"size": np.where(since == 0, 400.0, 1.0), "side": side})

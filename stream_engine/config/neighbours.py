@@ -22,7 +22,7 @@ class NeighbourConfig(Section, frozen=True, kw_only=True):
     shrinkage: Annotated[float, Meta(gt=0, le=10_000)] = 8.0  # coin tosses added to each selection
 
     # The neighbourhood sizes of nearest, kernel, correlation and histogram.
-    k: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], _Several] = (32, 256)
+    k: Annotated[tuple[Annotated[int, Meta(ge=1)], ...], _Several] = (48,)
     radius: Annotated[tuple[Annotated[float, Meta(ge=0, le=2)], ...], _Several] = (0.1, 0.3)
     rho: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], _Several] = (0.5, 0.9)
     cells: Annotated[tuple[Literal[2, 4, 8, 16, 32], ...], _Several] = (2, 8)

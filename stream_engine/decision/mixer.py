@@ -1,7 +1,7 @@
 """Weighs the models' opinions into `p_up`.
 
 A logistic regression stacks the opinions, and lets volatility and the spread scale the network's.
-Bayes' rule then weighs the stack, the network alone and a coin, starting mostly with the coin, so that on
+Bayes' rule then weighs the stack, the network alone and a coin, so that on
 noise little is lost while the models find that out.
 """
 
@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline, kernel
-from stream_engine.compiled.maths import clip, copy_into, dot, follow, logit, sigmoid
+from stream_engine.compiled.maths import clip, copy_into, dot, fading, follow, logit, sigmoid
+from stream_engine.compiled.matrices import in_lines
 from stream_engine.config.engine import Config
 from stream_engine.models.least_squares import Fit, observe
 from stream_engine.records.lanes import Lanes
@@ -20,7 +21,7 @@ from stream_engine.records.stage import ByLane, ByPlace, Stage
 from stream_engine.records.steps import CONDITIONS, Piece, lessons_of, step_count
 
 COIN, ALONE, STACK = range(3)
-FIRST_TRUST = (0.66, 0.17, 0.17)
+FIRST_TRUST = (0.4, 0.2, 0.4)
 SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
 STACK_DRIFT = 1e-3  # of a weight's prior variance, a sample
 CONDITION_VARIANCE = 0.15
@@ -35,14 +36,14 @@ class MixerState(NamedTuple):
     trust: ByLane
     mean_sizes: ByLane  # of each model's log odds
     latest: ByLane  # opinions as the models gave them
+    latest_log_odds: ByLane
 
 
 class MixerSettings(NamedTuple):
     published: tuple[int, ...]  # the columns of the opinions that a signal shows
     network: int
     variances: Array
-    gain: Array  # scratch, as is the next
-    log_odds: Array
+    gain: Array  # scratch
 
 
 class Mixer(Stage[MixerState]):
@@ -55,10 +56,11 @@ class Mixer(Stage[MixerState]):
         )
         each = (
             np.array([model.first_weight for model in models.values()] + [0.0] * CONDITIONS),
-            np.diag(variances),
+            in_lines(np.diag(variances)),
             np.array(FIRST_TRUST),
             np.zeros(count),
             np.full(count, np.nan),
+            np.zeros(len(variances)),
         )
         blank = MixerState(
             np.zeros((lanes.horizon_places, len(variances))),
@@ -66,9 +68,7 @@ class Mixer(Stage[MixerState]):
             *(np.stack([part] * len(lanes.horizons)) for part in each),
         )
         published = tuple(self.names.index(name.removeprefix("p_")) for name in OPINIONS)
-        settings = MixerSettings(
-            published, self.names.index("network"), variances, *np.zeros((2, len(variances)))
-        )
+        settings = MixerSettings(published, self.names.index("network"), variances, in_lines(0 * variances))
         super().__init__(_advance, blank, settings)
 
     def shares(self, slot: int, horizon: int = 0) -> dict[str, float]:
@@ -106,24 +106,22 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
         slot = step.slot
         for lesson in lessons_of(piece, step):
             if lesson.outcome and lesson.lane < horizons:
-                fit = Fit(
-                    state.weights[slot, lesson.lane], state.covariance[slot, lesson.lane], settings.gain
-                )
-                went_up = lesson.outcome > 0
-                _stack(fit, state.log_odds[slot, lesson.place], went_up, lesson.weight, settings.variances)
-                _retrust(
-                    state.trust[slot, lesson.lane], state.chances[slot, lesson.place], went_up, lesson.weight
-                )
+                lane, place, went_up = lesson.lane, lesson.place, lesson.outcome > 0
+                _retrust(state.trust[slot, lane], state.chances[slot, place], went_up, lesson.weight)
+                if lesson.study >= 0:
+                    fit = Fit(state.weights[slot, lane], state.covariance[slot, lane], settings.gain)
+                    _stack(fit, state.log_odds[slot, place], went_up, lesson.study_weight, settings.variances)
 
         for horizon in range(horizons):
-            opinions, log_odds = piece.opinions[i, horizon], settings.log_odds
+            opinions, log_odds = piece.opinions[i, horizon], state.latest_log_odds[slot, horizon]
             sizes, trust = state.mean_sizes[slot, horizon], state.trust[slot, horizon]
             if piece.tickets[i, horizon].afresh:
                 trust[COIN], trust[ALONE], trust[STACK] = FIRST_TRUST
-            copy_into(state.latest[slot, horizon], opinions)
+            latest = state.latest[slot, horizon]
             for j in range(len(opinions)):
-                log_odds[j] = 0.0 if np.isnan(opinions[j]) else clip(logit(opinions[j]), SUREST)
-                sizes[j] = follow(sizes[j], abs(log_odds[j]), 1e-3)
+                if opinions[j] != latest[j]:  # many stand for several steps, and a logarithm is slow
+                    log_odds[j] = 0.0 if np.isnan(opinions[j]) else clip(logit(opinions[j]), SUREST)
+                latest[j], sizes[j] = opinions[j], follow(sizes[j], abs(log_odds[j]), 1e-3)
             for j in range(CONDITIONS):
                 log_odds[len(opinions) + j] = step.conditions[j] * log_odds[settings.network]
             alone, stacked = (
@@ -136,8 +134,9 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
             signal.p_receptors, signal.p_network = opinions[receptors], opinions[network]
             signal.p_neighbours = opinions[neighbours]
             place = piece.tickets[i, horizon].place
-            if place >= 0:
+            if piece.tickets[i, horizon].study >= 0:
                 copy_into(state.log_odds[slot, place], log_odds)
+            if place >= 0:
                 chances = state.chances[slot, place]
                 chances[COIN], chances[ALONE], chances[STACK] = 0.5, alone, stacked
 
@@ -155,7 +154,7 @@ def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float, variances: A
 def _retrust(trust: Array, chances: Array, went_up: bool, weight: float) -> None:
     total = 0.0
     for expert in range(len(FIRST_TRUST)):
-        trust[expert] *= np.exp(-2 * weight * (chances[expert] - went_up) ** 2)
+        trust[expert] *= fading(2 * weight * (chances[expert] - went_up) ** 2)
         total += trust[expert]
     for expert in range(len(FIRST_TRUST)):
         trust[expert] = follow(trust[expert] / total, FIRST_TRUST[expert], weight * SWITCH_RATE)

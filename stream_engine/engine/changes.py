@@ -16,9 +16,18 @@ from stream_engine.market.inputs import inputs_of
 from stream_engine.records.lanes import Lanes
 
 # Nothing learned depends on these.
-_FREE = ("cost_bps", "spread_bps", "latency", "bar_grace", "min_confidence", "max_symbols", "candle_time")
+_FREE = (
+    "cost_bps",
+    "spread_bps",
+    "latency",
+    "bar_grace",
+    "min_confidence",
+    "max_symbols",
+    "candle_time",
+    "network.forgetting",
+)
 # State is carried over a change of these, as far as it still applies.
-_CARRIED = ("horizon", "basket", "features")
+_CARRIED = ("horizon", "basket", "features", "neighbours.k")
 
 
 def check_fits(stored: Config, given: Config) -> None:
@@ -34,11 +43,8 @@ def check_fits(stored: Config, given: Config) -> None:
 
 
 def same_layout(stored: Config, given: Config) -> bool:
-    return (_horizons(stored), stored.baskets, stored.features) == (
-        _horizons(given),
-        given.baskets,
-        given.features,
-    )
+    old, new = ((_horizons(each), each.baskets, each.features, each.neighbours.k) for each in (stored, given))
+    return old == new
 
 
 def describe_changes(stored: Config, given: Config) -> list[str]:
@@ -120,6 +126,6 @@ def _fixed_settings(config: Config) -> dict[str, Any]:
     for name, value in msgspec.to_builtins(config).items():
         if isinstance(value, dict):
             settings |= {f"{name}.{inner}": repr(item) for inner, item in value.items()}
-        elif name not in _FREE + _CARRIED:
+        else:
             settings[name] = repr(value)
-    return settings
+    return {name: value for name, value in settings.items() if name not in _FREE + _CARRIED}

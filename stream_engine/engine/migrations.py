@@ -146,7 +146,7 @@ def _decision(move: _Move, horizon: int) -> None:
     opinions = slice(move.targets["mixer.latest"].shape[2])
     move.fields("mixer.forecasts", "mixer", "chances")
     move.fields("mixer.forecasts", "mixer", "log_odds", slice(None), opinions)
-    move.same("mixer", "trust latest", 0)
+    move.same("mixer", "trust", 0)
     move.same("mixer", "weights", 0, opinions)
     move.targets["mixer.covariance"] /= 20  # the weights that are new start nearly still, and loosen in time
     move.same("mixer", "covariance", 0, opinions, opinions)

@@ -9,7 +9,7 @@ from stream_engine.engine.snapshot import unsound
 from stream_engine.market.inputs import IMBALANCE, PRICE, QUOTES, TRADES, VOLUME_TREND
 from stream_engine.models.network.model import Network
 from stream_engine.models.network.state import RECENT, State, lay_out
-from stream_engine.models.network.terms import DIMENSIONS, HEAD_START
+from stream_engine.models.network.terms import DIMENSIONS, ECHO, FIRST_TERMS, HEAD_START
 
 FEATURES = (
     *("return", "previous_return", "trend_4", "trend_2", "trend_16", "trend_128"),
@@ -19,7 +19,8 @@ FEATURES = (
     "constant",
 )
 LONG_HORIZON, CARRY, KEPT_SAMPLES = 20, 1.25, 128
-WORTH = 0.05  # of a lesson to one weight
+_OWN_TERMS = len(FIRST_TERMS) - DIMENSIONS
+WORTH = 0.5  # how much each old lesson counts towards that
 HEAD_START_VARIANCE = 0.005  # the other weights were learned beside this one, so it is as good as known
 
 
@@ -41,9 +42,9 @@ def migrate_networks(stored: Callable[[str], Array], network: Network, slots: ra
         ]
         kept = [names.index(FEATURES[j]) for j in used]
         new = _newcomers(network, kept) if kept else []
-        lay_out(own, network.blank, network.settings.priors, kept + new)
+        lay_out(own, network.blank, network.settings.priors, network.settings.nodes, kept + new)
         there = np.r_[: nodes + DIMENSIONS, np.add(used, nodes)].astype(int)[:size]
-        here = np.delete(np.arange(len(there) + 1), min(nodes + HEAD_START, len(there)))
+        here = np.where(np.arange(len(there)) < nodes + DIMENSIONS, 0, _OWN_TERMS) + np.arange(len(there))
         for old, (lane, head_start) in lanes.items():
             for name in ("samples", "founded", "deleted"):
                 own.counts[name][lane] = stored(f"{old}.counts.{name}")[source]
@@ -51,13 +52,18 @@ def migrate_networks(stored: Callable[[str], Array], network: Network, slots: ra
                 getattr(own, name)[lane] = stored(f"{old}.{name}")[source]
             for name in ("weights", "ridges"):
                 getattr(own, name)[lane, here] = stored(f"{old}.{name}")[source, there]
+            # Each old weight goes on from the prior that it had, in a pool of its own.
+            linear = here[nodes:]
+            own.priors[lane, :nodes] = 1 / network.config.network.ridge
+            own.priors[lane, linear], own.pools[lane, linear] = 1 / own.ridges[lane, linear], -linear
             # New weights start as if the old lessons had shown them to be 0, or their noise would cost skill.
-            fresh = len(here) + 1 + np.arange(len(new))
+            fresh = len(here) + _OWN_TERMS + np.arange(len(new))
             known = WORTH * own.counts["samples"][lane] / horizon**0.5
             own.covariance[lane, fresh, fresh] = 1 / (own.ridges[lane, fresh] + known)
             if size > nodes:
                 term = nodes + HEAD_START
                 own.weights[lane, term], own.covariance[lane, term, term] = head_start, HEAD_START_VARIANCE
+                own.covariance[lane, nodes + ECHO, nodes + ECHO] /= 10
             own.covariance[lane][np.ix_(here, here)] = stored(f"{old}.covariance")[source][
                 np.ix_(there, there)
             ]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from stream_engine.config.engine import Config
 from stream_engine.records.steps import SEATS
 
-SOURCES = PRICE, TRADES, QUOTES, DEPTH, CANDLES, CLOCK, BASKET = (
-    *("price", "trades", "quotes", "depth", "candles", "time_of_day", "basket"),
+SOURCES = PRICE, BARS, TRADES, QUOTES, DEPTH, CANDLES, CLOCK, BASKET = (
+    *("price", "inside_bars", "trades", "quotes", "depth", "candles", "time_of_day", "basket"),
 )
 SEAT, COLUMN = "seat", "column"
 
@@ -43,7 +43,8 @@ def _faded(source: str, name: str) -> int:
 RETURN, PREVIOUS_RETURN = _declare(PRICE, "return", "previous_return")
 TREND_4, TREND_2, TREND_16, TREND_128 = _declare(PRICE, "trend_4", "trend_2", "trend_16", "trend_128")
 CLOCK_TREND_FAST, CLOCK_TREND_SLOW = _declare(PRICE, "clock_trend_fast", "clock_trend_slow")
-VOLUME_TREND, SIGNED_VOLUME = _declare(TRADES, "volume_trend", "signed_volume")
+(VOLUME_TREND,) = _declare(TRADES, "volume_trend", breadth=1.5)
+(SIGNED_VOLUME,) = _declare(TRADES, "signed_volume")
 (BASKET_RETURN,) = _declare(BASKET, "basket_return")
 RANGE_8, RANGE_32, LAST_MOVE = _declare(PRICE, "range_8", "range_32", "last_move")
 LAST_MOVE_BY_AGE, LAST_MOVE_BY_GAP = _declare(PRICE, "last_move_by_age", "last_move_by_gap")
@@ -60,21 +61,29 @@ SIGNS = _faded(PRICE, "signs")
 TRADE_FLOW = _faded(TRADES, "trade_flow")
 ORDER_FLOW = _faded(QUOTES, "order_flow")
 DEEP_FLOW = _faded(DEPTH, "deep_order_flow")
-LAST_RETURNS, LAST_SIGNS = _declare(PRICE, "last_returns", "last_signs")
+LAST_RETURNS, LAST_SIGNS, RETURNS_BY_ACTIVITY = _declare(
+    PRICE, "last_returns", "last_signs", "returns_by_activity"
+)
 QUEUE_DIFFERENCE, IMBALANCE_BY_SPREAD = _declare(QUOTES, "queue_difference", "imbalance_by_spread")
 LEVEL_GAPS = _declare(DEPTH, "gaps_2", "gaps_3", "gaps_5")[0]
+(LAST_MOVE_SIZE,) = _declare(PRICE, "last_move_size")
+# Only where a bar hides ticks that the steps would show.
+INSTANT_RETURNS, INSTANT_SIGNS = _declare(BARS, "returns_instant", "signs_instant")
+MANY_RETURNS, MANY_SIGNS = _declare(BARS, "many_returns", "many_signs")
+WICKS, HEAVY_RETURNS, RETURNS_BY_VOLUME = _declare(CANDLES, "wicks", "heavy_returns", "returns_by_volume")
+(DEEP_IMBALANCE_BY_ACTIVITY,) = _declare(DEPTH, "deep_imbalance_by_activity")
 END_SCALED = len(_OWN)
 # These lie within ±1 as they are.
 (LAST_TICK_MOVE,) = _declare(PRICE, "last_tick_move")
 THIN_QUEUE, QUEUE_RATIO = _declare(QUOTES, "thin_queue", "queue_ratio")
 LEVEL_IMBALANCES = _declare(DEPTH, "imbalance_2", "imbalance_3")[0]
 DEEP_IMBALANCE, DEEP_IMBALANCE_CHANGE = _declare(DEPTH, "deep_imbalance", "deep_imbalance_change")
-CANDLE_BODY, CLOSE_AT_EDGE = _declare(CANDLES, "candle_body", "close_at_edge")
+CLOSE_AT_EDGE, CLOSE_IN_FOUR = _declare(CANDLES, "close_at_edge", "close_in_four")
 
 # Most markets lean one way or the other on these, so their priors are wide and they are learned first.
 # All but the first are means of the inputs above, and stand in for starting weights.
 (CLOSE_IN_RANGE,) = _declare(CANDLES, "close_in_range", breadth=3.5)
-(STRETCH,) = _declare(PRICE, "stretch", breadth=3.5)
+(STRETCH,) = _declare(PRICE, "stretch", breadth=5.0)
 (TRADE_PRESSURE,) = _declare(TRADES, "trade_pressure", breadth=3.5)
 (BOOK_PRESSURE,) = _declare(QUOTES, "book_pressure", breadth=70.0)
 (BASKET_PRESSURE,) = _declare(BASKET, "basket_pressure", breadth=3.5)

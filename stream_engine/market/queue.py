@@ -23,7 +23,8 @@ WIDEST_JUMP = 1.25  # a jump by more than this factor is a split or a bad print
 OVERLAP_POWER = -0.85
 TELLING_BOUNCE = 1 / 8  # of a horizon's usual move: a narrower spread cannot have earned a call
 LONGEST_SPAN = 1e9
-STUDY_RATE = 2.0  # a horizon of n steps has this times √n studies
+# A horizon of n steps has this times √n studies. Beside the cost of time bars or a basket, more are cheap.
+STUDY_RATE, RICH_STUDY_RATE = 1.2, 2.5
 EAGER_STUDIES = 2000  # but the first lessons teach the most, so they are all studied
 _GOLDEN = (5**0.5 - 1) / 2
 _LAST_TIME = 2**63 - 1
@@ -226,12 +227,17 @@ def _enter(
     # Outcomes that overlap say much the same, so few are studied. The pick follows no period of the feed.
     wanted, entry.study_overlap = min(entry.overlap, 0.75 * MOST_STUDIES), 0.0
     if cursor.studies_entered > EAGER_STUDIES:
-        wanted = min(wanted, STUDY_RATE * np.sqrt(span))
+        wanted = min(
+            wanted, (RICH_STUDY_RATE if time_bars or step.members > 1 else STUDY_RATE) * np.sqrt(span)
+        )
     turns = cursor.entered * _GOLDEN
     picked = (turns - np.floor(turns)) * entry.overlap < wanted
     if picked and cursor.studies_entered - cursor.studies_handed_out < lane.studies:
         cursor.studies_entered += 1
-        ticket.study, entry.study_overlap = _study(lane, cursor.studies_entered), wanted
+        ticket.study = _study(lane, cursor.studies_entered)
+        # Each step of a burst is forecast and scored like any other, so a burst counts for more than a lull.
+        burst = np.sqrt(span / _usual_span(lane, step)) if lane.on_clock else 1.0
+        entry.study_overlap = max(wanted / burst, 1.0)
 
 
 @inline
@@ -242,7 +248,12 @@ def _span(lane: Record, cursor: Record, pending: Array, step: Record) -> float:
     lately = (
         step.seq - pending[_place(lane, cursor.settled + 1)].seq if cursor.settled < cursor.entered else 1
     )
-    return float(min(max(lately, lane.length / step.spacing if step.spacing > 1 else 1.0, 1.0), LONGEST_SPAN))
+    return float(min(max(lately, _usual_span(lane, step)), LONGEST_SPAN))
+
+
+@inline
+def _usual_span(lane: Record, step: Record) -> float:
+    return float(max(lane.length / step.spacing, 1.0)) if step.spacing > 1 else 1.0
 
 
 @inline

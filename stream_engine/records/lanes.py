@@ -7,8 +7,8 @@ from stream_engine.config.engine import Config, Horizon
 
 MOST_PLACES = 512  # in a lane on the clock, whatever the rate of ticks
 MOST_STUDIES = 64
-FIRST_RUNG, LONGEST_UNTAUGHT = 3, 4  # steps, or time bars
-REACH = 16  # the most that a horizon may be of the one that it learns from
+FIRST_RUNG, LONGEST_UNTAUGHT = 3, 5  # steps, or time bars
+REACH = 10  # the most that a horizon may be of the one that it learns from
 NO_TEACHER = -1
 _PLACES_IN_TRANSIT = 4  # a time bar's outcome is handed out a step or two after it is due
 

@@ -87,7 +87,8 @@ STEP = np.dtype(
         ("spacing", "f8"),  # the usual time between steps, in nanoseconds; 0 until known
         ("gap", "f8"),  # time since the last step, as a multiple of that
         ("unbroken", "i8"),  # steps since the last break
-        # From the flows: how recent volatility, slower volatility and the spread compare with the usual.
+        # From the flows: how the rate of moves, the volatility and the spread (of candles, the
+        # volume) compare with the usual.
         ("conditions", "f4", CONDITIONS),
         # From the leaders: the seated members' places in the symbol's basket.
         ("seats", "i1", SEATS),

@@ -29,11 +29,11 @@ SPACE: dict[str, Parameter] = {
     "receptors.k": Integer(8, 128, log=True),
     "network.max_nodes": Integer(8, 48, log=True),
     "network.last_width": Choice([0.05, 0.08, None, 0.19, 0.3, 0.5]),
-    "network.forgetting": Choice([0.999, 0.9997, 0.9999, 0.99997, 0.99999, 1.0]),
+    "network.forgetting": Choice([0.999, 0.9997, 0.9999, 0.99995, 0.99999, 1.0]),
     "network.ridge": Real(3.0, 3000.0, log=True),
     "neighbours.selector": Choice(["histogram", "kernel", "nearest", "correlation"]),
     "neighbours.windows": Choice([(1, 2), (1, 3), (1, 2, 4), (1, 3, 6), (2, 4, 8), (3, 8, 16)]),
-    "neighbours.k": Choice([(4, 16), (8, 64), (16, 128), (32, 256), (128, 512)]),
+    "neighbours.k": Choice([(4, 16), (8, 64), (48,), (32, 256), (128, 512)]),
     "neighbours.shrinkage": Real(1.0, 100.0, log=True),
 }
 

@@ -25,7 +25,8 @@ def steps_of(ticks):
         steps = piece.steps[:count]
         taught, lessons = steps["end_lesson"] > steps["first_lesson"], piece.lessons[steps["first_lesson"]]
         columns = {name: records[name] for records in (steps, signals) for name in records.dtype.names}
-        columns |= {name: lessons[name] * taught for name in ("outcome", "bps", "teaches")}
+        columns |= {name: lessons[name] * taught for name in ("outcome", "bps", "teaches", "study_weight")}
+        columns["studied"] = taught & (lessons["study"] >= 0)
         columns |= {"inputs": piece.inputs[:count], "past_inputs": piece.past_inputs[steps["first_lesson"]]}
         parts.append({name: column.copy() for name, column in columns.items()})
     kind = [(name, column.dtype, column.shape[1:]) for name, column in parts[0].items()]
@@ -129,7 +130,10 @@ def test_features(rows):
     for name in twin:
         column = names.index(name)
         np.testing.assert_allclose(rows["inputs"][200:, column], twin[name][200:], atol=1e-4, err_msg=name)
-    assert (rows["past_inputs"][HORIZON:] == rows["inputs"][:-HORIZON]).all()
+    studied = np.flatnonzero(rows["studied"])
+    assert (rows["past_inputs"][studied] == rows["inputs"][studied - HORIZON]).all()
+    assert rows["studied"][HORIZON:2000].all()
+    assert rows["studied"][2100:].mean() == pytest.approx(1.2 / HORIZON**0.5, abs=0.01)
 
 
 def test_mixer(rows):
@@ -142,13 +146,12 @@ def test_mixer(rows):
     for t, outcome in enumerate(rows["outcome"]):
         if outcome:
             x, up = log_odds[t - HORIZON], outcome > 0
-            chance = 1 / (1 + np.exp(-weights @ x))
-            covariance = np.linalg.inv(
-                np.linalg.inv(covariance) + worth * chance * (1 - chance) * np.outer(x, x)
-            )
-            weights = weights + covariance @ x * worth * (up - chance)
-            covariance += np.diag((np.diag(covariance) < prior - 1e-12) * worth * mixer.STACK_DRIFT * prior)
-            trust = trust * np.exp(-2 * worth * (experts[t - HORIZON] - up) ** 2)
+            chance, share = 1 / (1 + np.exp(-weights @ x)), rows["study_weight"][t] * rows["studied"][t]
+            precision = np.linalg.inv(covariance) + share * chance * (1 - chance) * np.outer(x, x)
+            covariance = np.linalg.inv(precision)
+            weights = weights + covariance @ x * share * (up - chance)
+            covariance += np.diag((np.diag(covariance) < prior - 1e-12) * share * mixer.STACK_DRIFT * prior)
+            trust = trust / np.polyval([1 / 6, 1 / 2, 1, 1], 2 * worth * (experts[t - HORIZON] - up) ** 2)
             trust = trust / trust.sum()
             trust += worth * mixer.SWITCH_RATE * (first_trust - trust)
         experts.append(np.array([0.5, rows["p_network"][t], 1 / (1 + np.exp(-weights @ log_odds[t]))]))

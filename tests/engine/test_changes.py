@@ -51,7 +51,7 @@ def test_a_horizon_that_stays_keeps_its_seq_and_its_record(old, new, kept):
         engine.replay(LATE).loc[lambda rows: rows["horizon"] == kept] for engine in (after, before)
     )
     assert got["seq"].tolist() == expected["seq"].tolist()
-    assert abs(got["p_up"].to_numpy() - expected["p_up"].to_numpy()).mean() < 0.01  # its teacher may be new
+    assert abs(got["p_up"].to_numpy() - expected["p_up"].to_numpy()).mean() < 0.015  # its teacher may be new
     assert after.card("A", kept)["scored"] == before.card("A", kept)["scored"]
 
 

@@ -26,8 +26,10 @@ def test_real_series_beat_the_best_peer_of_each_case(data):
             ups.append(change[change.abs() >= 1e-12] > 0)
     thin, rich = cases[cases["best"] < 0.1], cases[cases["best"] >= 0.1]
     assert cases["ours"].mean() >= 0.148
-    assert thin["ours"].mean() >= 1.2 * thin["best"].mean()
-    assert rich["ours"].mean() >= rich["best"].mean()
+    assert thin["ours"].mean() >= 1.55 * thin["best"].mean()
+    assert rich["ours"].mean() >= 1.04 * rich["best"].mean()
+    bars = cases[cases["series"].str.startswith("bars")]
+    assert bars["ours"].mean() >= bars["best"].mean()
     assert cases["ours"].min() >= -0.0015
     assert series.calibration_error(pd.concat(chances), pd.concat(ups)) <= 0.01
 
@@ -119,7 +121,7 @@ def test_a_million_flat_ticks_leave_the_network_bounded_and_it_learns_again():
     engine = Engine(horizon=1)
     returns = np.r_[autocorrelated(3000), np.zeros(1_000_000), autocorrelated(10_000, -0.8)]
     signals = engine.replay(walk(returns))
-    variances = np.linalg.eigvalsh(engine.stages["network"].state.covariance[0, 0])
+    variances = np.linalg.eigvalsh(engine.network.state.covariance[0, 0, :64, :64].astype(float))
     assert -1e-9 < variances.min() <= variances.max() < 10
     assert skill(signals[-2000:]) > 0.3
 

@@ -48,7 +48,7 @@ def test_idle_terms_keep_the_covariance_bounded_under_forgetting():
     model = ClusterNetworkRegressor(deletion_share=0, forgetting=0.99)
     teach(model, 500)
     teach(model, 50_000, high=0)
-    variances = np.linalg.eigvalsh(model._network.state.covariance[0])
+    variances = np.linalg.eigvalsh((rows := model._network.state.covariance[0])[:, : len(rows)])
     assert -1e-9 < variances.min() <= variances.max() < 200
     teach(model, 500)
     assert model.predict_one({"x": 0.8}) == pytest.approx(math.sin(4.8), abs=0.15)

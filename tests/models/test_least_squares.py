@@ -1,10 +1,14 @@
 """Each change to the fit against solving the weighted ridge regression from scratch."""
 
+from types import SimpleNamespace
+
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_engine.compiled.matrices import in_lines
 from stream_engine.config.network import NetworkConfig
 from stream_engine.models import least_squares
 from stream_engine.models.least_squares import Fit
@@ -12,17 +16,11 @@ from stream_engine.models.network import nodes
 from stream_engine.models.network.standalone import StandaloneNetwork
 
 
-@pytest.fixture
-def plain(monkeypatch):
-    """The parts of kernels have no entry from Python, so their source is run as it stands."""
-
-    def uncompiled(module):
-        for name, value in vars(module).items():
-            if hasattr(value, "py_func"):
-                monkeypatch.setattr(module, name, value.py_func)
-        return module
-
-    return uncompiled
+@pytest.fixture(scope="module")
+def changes():
+    """The parts of kernels have no entry from Python, so each gets one."""
+    names = ("forget", "observe", "add_ridge", "remove", "insert")
+    return SimpleNamespace(**{name: numba.njit(getattr(least_squares, name).py_func) for name in names})
 
 
 def assert_solves(fit, inputs, targets, weights, ridges):
@@ -33,15 +31,15 @@ def assert_solves(fit, inputs, targets, weights, ridges):
     covariance[np.ix_(used, used)] = np.linalg.inv(normal)
     np.testing.assert_allclose(fit.weights, solution, atol=1e-6)
     np.testing.assert_allclose(fit.covariance, covariance, atol=1e-6)
-    assert (fit.covariance == fit.covariance.T).all()
+    assert (fit.covariance[:, :5] == fit.covariance[:, :5].T).all()
 
 
 @given(st.integers(0, 2**32))
-def test_every_change_is_exact(plain, seed):
-    changes, random = plain(least_squares), np.random.default_rng(seed)
+def test_every_change_is_exact(changes, seed):
+    random = np.random.default_rng(seed)
     inputs, targets, weights = random.normal(size=(30, 5)), random.normal(size=30), random.random(30)
     ridges = random.uniform(0.1, 2, 5)
-    fit = Fit(np.zeros(5), np.diag(1 / ridges), np.zeros(5))
+    fit = Fit(np.zeros(5), in_lines(np.diag(1 / ridges)), in_lines(np.zeros(5)))
     for i, x in enumerate(inputs):
         changes.forget(fit, 0.97)
         weights[:i] *= 0.97
@@ -64,9 +62,9 @@ def test_every_change_is_exact(plain, seed):
     assert_solves(fit, inputs, targets, weights, ridges)
 
 
-def test_the_quick_gaussian_is_the_exponential(plain):
+def test_the_quick_gaussian_is_the_exponential():
     squares = np.linspace(0, 40, 500)
-    np.testing.assert_allclose(list(map(plain(nodes).gaussian, squares)), np.exp(-squares), atol=2e-6)
+    np.testing.assert_allclose(list(map(nodes.gaussian.py_func, squares)), np.exp(-squares), atol=2e-6)
 
 
 def gaussians(points, centres, widths):

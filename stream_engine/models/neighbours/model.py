@@ -43,6 +43,12 @@ class Neighbours(Model[Memory]):
             "rungs": (0, len(LADDER) - 1),
         }
 
+    def carry_from(self, old: Any, slots: range, shared: dict[str, Array], rebasketed: list[bool]) -> None:
+        """The stored windows stay when `k` changes, and the experts start afresh."""
+        if not np.array_equal(self.settings.own.search.sizes, old.settings.own.search.sizes):
+            for name in ("rungs", "weights", "votes", "studied_votes"):
+                getattr(self.state, name)[slots.start : slots.stop] = getattr(self.blank, name)
+
     def explain(self, slot: int, horizon: int = 0) -> dict[str, Any]:
         """The closest of the full-length windows that were selected for the latest forecast."""
         memory = Memory(*(part[slot] for part in self.state))

@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
 from stream_engine.compiled.maths import copy_into, dot, sigmoid
+from stream_engine.compiled.matrices import in_lines
 from stream_engine.config.network import NetworkConfig
 from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, observe, remove
 from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for, square_distances
@@ -22,7 +23,7 @@ ROUNDING = 100.0  # in the last place of a variance: what a round of visits can 
 LEAST_CURVATURE = 0.02
 DOUBT = 1.0  # variances: what a squared weight has beyond this is its own, whatever its pool says
 WIDEST_PRIOR = 4.0  # of log odds; with a wider one, Newton steps can overshoot and run away
-OWN_PRIOR, POOL_PRIOR = 3.0, 0.5  # in samples of a weight: how firmly each leans on the level above it
+OWN_PRIOR, POOL_PRIOR = 3.0, 0.3  # in samples of a weight: how firmly each leans on the level above it
 
 NODES, LINEAR = range(2)  # pools
 
@@ -69,7 +70,7 @@ def blank_network(
         np.zeros(nodes, kind),
         np.zeros(nodes, np.int64),
         np.zeros(len(linear), kind),
-        np.diag(linear / config.ridge).astype(kind),
+        in_lines(np.diag(linear / config.ridge).astype(kind)),
         linear * config.ridge,
         np.full(len(linear), 1 / config.ridge),
         np.where(linear, LINEAR, NODES).astype(np.int16),
@@ -91,25 +92,38 @@ def network_settings(
         float(config.forgetting),
         logistic,
         np.zeros(terms, kind),
-        np.zeros(terms, kind),
+        in_lines(np.zeros(terms, kind)),
         np.zeros(config.max_nodes, kind),
     )
 
 
 @inline
-def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array) -> float:
-    """The forecast, as log odds if the network is logistic. Leaves the terms and distances in scratch."""
-    terms, nodes = settings.terms, len(settings.distances)
+def node_output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array) -> float:
+    """Leaves the nodes' distances in scratch, and their activations at the start of the terms."""
     square_distances(state.centres[slot], inputs, settings.distances)
-    activate(settings.distances, state.widths[slot], terms)
-    copy_into(terms[nodes:], inputs[: len(terms) - nodes])
-    return dot(terms[: nodes + len(inputs)], state.weights[slot])
+    activate(settings.distances, state.widths[slot], settings.terms)
+    return dot(settings.terms[: len(settings.distances)], state.weights[slot])
+
+
+@inline
+def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array) -> float:
+    """The forecast, as log odds if the network is logistic. Leaves all the terms in scratch."""
+    nodes = len(settings.distances)
+    linear = inputs[: len(settings.terms) - nodes]
+    copy_into(settings.terms[nodes:], linear)
+    return node_output(state, slot, settings, inputs) + dot(linear, state.weights[slot, nodes:])
+
+
+@inline
+def with_nodes(settings: NetworkSettings, nodes: int) -> NetworkSettings:
+    """For a network that has only this many places for nodes, and its linear terms right after them."""
+    return NetworkSettings(*settings[:-1], settings.distances[:nodes])
 
 
 @inline
 def fit_of(state: NetworkState, slot: int, settings: NetworkSettings, inputs: int) -> Fit:
     size = len(settings.distances) + inputs
-    return Fit(state.weights[slot, :size], state.covariance[slot], settings.gain[:size])
+    return Fit(state.weights[slot, :size], state.covariance[slot], settings.gain)
 
 
 @inline
@@ -121,7 +135,8 @@ def learn(
     target: float,
     head_start: float,
     weight: float,
-) -> None:
+) -> float:
+    """Gives the sample's pull: its weight times its error."""
     counts = state.counts[slot]
     fit = fit_of(state, slot, settings, len(inputs))
     fitted = output(state, slot, settings, inputs)
@@ -131,7 +146,8 @@ def learn(
         curvature = max(chance * (1 - chance), LEAST_CURVATURE)
         weight, error = weight * curvature, (target - chance) / curvature
     observe(fit, settings.terms, weight, weight * error)
-    _remember(state, slot, settings.terms[: len(fit.gain)], inputs, weight, fitted + error)
+    if len(settings.distances):
+        _remember(state, slot, settings.terms[: len(fit.weights)], inputs, weight, fitted + error)
     counts.samples += 1
 
     progress = min(counts.samples / settings.total, 1.0)
@@ -143,6 +159,7 @@ def learn(
         _delete_idle(state, slot, settings, fit)
     if counts.samples % RIDGE_EVERY == 0 or counts.samples < EARLY:
         _renew_ridge(state, slot, settings, fit)
+    return weight * error
 
 
 @inline
@@ -166,7 +183,7 @@ def _found(
     state.widths[slot, node], state.births[slot, node] = width, state.counts[slot].samples
     state.counts[slot].founded += 1
 
-    products, pull = settings.terms[: len(fit.gain)], 0.0
+    products, pull = settings.terms[: len(fit.weights)], 0.0
     for j in range(len(products)):
         products[j] = 0.0
     for row in range(state.recent_weights.shape[1]):
@@ -204,7 +221,7 @@ def _renew_ridge(state: NetworkState, slot: int, settings: NetworkSettings, fit:
 
     That bounds the covariance, however long a term lies idle.
     """
-    counts, ridges = state.counts[slot], state.ridges[slot, : len(fit.gain)]
+    counts, ridges = state.counts[slot], state.ridges[slot, : len(fit.weights)]
     counts.visits = index = counts.visits + 1 if counts.visits + 1 < len(ridges) else 0
     if index == 0:
         kept = max(
@@ -212,7 +229,7 @@ def _renew_ridge(state: NetworkState, slot: int, settings: NetworkSettings, fit:
         )
         forget(fit, kept)
         # Without this margin, rounding could leave the covariance negative where the weights are well known.
-        margin = 1 + ROUNDING * np.finfo(fit.gain.dtype).eps
+        margin = 1 + ROUNDING * np.finfo(fit.weights.dtype).eps
         for j in range(len(ridges)):
             ridges[j] *= kept / margin
             fit.covariance[j, j] *= margin

@@ -11,12 +11,11 @@ FAR = 16.0  # squared widths from its centre beyond which a node is silent
 def square_distances(centres: Array, point: Array, distances: Array) -> None:
     """Means over the dimensions, or with many of them every input would be far from every centre."""
     scale = distances.dtype.type(1 / (4 * len(centres)))
-    for node in range(len(distances)):
-        distances[node] = 0.0
     for dimension in range(len(centres)):
         coordinate, row = point[dimension], centres[dimension]
         for node in range(len(distances)):
-            distances[node] += scale * (coordinate - row[node]) * (coordinate - row[node])
+            gap, so_far = coordinate - row[node], distances[node] if dimension else distances.dtype.type(0)
+            distances[node] = so_far + scale * gap * gap
 
 
 @inline
@@ -41,10 +40,10 @@ def gaussian(square: float) -> float:
 def place_for(distances: Array, widths: Array, width: float) -> int:
     """A free place if the input is farther than `width` from every centre, or else -1."""
     near, place = 0, -1
-    for node in range(len(widths)):
+    for node in range(len(distances)):
         near += (widths[node] > 0) & (distances[node] <= width * width)
     if not near:
-        for node in range(len(widths) - 1, -1, -1):
+        for node in range(len(distances) - 1, -1, -1):
             place = node if widths[node] == 0 else place
     return place
 

@@ -123,7 +123,7 @@ class StandaloneNetwork:
         new = self.state
         new.centres[0, :dimensions] = old.centres[0, :dimensions]
         new.recent_points[0, :, :dimensions] = old.recent_points[0, :, :dimensions]
-        new.covariance[0][np.ix_(kept, kept)] = old.covariance[0]
+        new.covariance[0][np.ix_(kept, kept)] = old.covariance[0, :, : len(kept)]
         for part in ("weights", "ridges", "recent_terms"):
             getattr(new, part)[..., kept] = getattr(old, part)
         for part in ("counts", "widths", "births", "recent_weights", "recent_targets"):

@@ -5,28 +5,30 @@ The linear terms lie packed in that order, so a feed pays only for the inputs th
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array, inline, uncompiled
+from stream_engine.compiled.kernel import Array, inline
 from stream_engine.config.engine import Config
 from stream_engine.market.inputs import COLUMN, CONSTANT, PREVIOUS_RETURN, RETURN, inputs_of
 from stream_engine.models.network.learning import LINEAR, NetworkState
+from stream_engine.records.lanes import FIRST_RUNG, Lanes
 
-# The nodes see only the last two returns, since Gaussians blur in many dimensions. The head start follows
-# them; it is no input, and only holds a place here.
-FIRST_TERMS = (RETURN, PREVIOUS_RETURN, CONSTANT)
-DIMENSIONS, HEAD_START = 2, 2
-BLOCK = 8  # terms are padded to whole vectors
+# The nodes see only the last two returns, since Gaussians blur in many dimensions. The next two terms are
+# each lane's own, and no inputs: the head start from its teacher, and the echo of its recent errors.
+FIRST_TERMS = (RETURN, PREVIOUS_RETURN, CONSTANT, CONSTANT)
+DIMENSIONS, HEAD_START, ECHO = 2, 2, 3
 
 # Prior variances, in units of 1 / ridge.
-PLAIN_BREADTH, COLUMN_BREADTH, HEAD_START_BREADTH = 0.5, 0.5, 18.0
+PLAIN_BREADTH, COLUMN_BREADTH, NODE_BREADTH = 0.35, 0.5, 0.3
+HEAD_START_BREADTH, ECHO_BREADTH = 10.0, 8.0
 NARROWING = 0.4  # where a head start has done most of the work
-COLUMN_POOL, HEAD_START_POOL, FIRST_LONE_POOL = range(LINEAR + 1, LINEAR + 4)
+COLUMN_POOL, HEAD_START_POOL, ECHO_POOL, FIRST_LONE_POOL = range(LINEAR + 1, LINEAR + 5)
 
 PRIOR = np.dtype([("variance", "f8"), ("pool", "i8")])
 
 
-def room_for(config: Config) -> int:
-    """The most linear terms."""
-    return uncompiled(padded)(len(inputs_of(config)) + 1, config.network.max_nodes)
+def nodes_of(config: Config, lanes: Lanes) -> list[int]:
+    """Each lane's places for nodes. The shortest rungs learn most often, and are cheaper with none."""
+    bare = [rung.length <= FIRST_RUNG and not config.network.literal for rung in lanes.rungs]
+    return [config.network.max_nodes * (not none) for none in [False] * len(lanes.horizons) + bare]
 
 
 def priors_of(config: Config, taught: list[bool]) -> Array:
@@ -60,14 +62,7 @@ def has_newcomer(row: Array, placed: Array) -> bool:
 
 
 @inline
-def padded(terms: int, nodes: int) -> int:
-    return (nodes + terms + BLOCK - 1) // BLOCK * BLOCK - nodes
-
-
-@inline
 def pack(row: Array, order: Array, packed: Array) -> None:
-    """The inputs that `order` lists, and then zeros."""
     for j in range(len(order)):
         packed[j] = row[np.uint16(order[j])]
-    for j in range(len(order), len(packed)):
-        packed[j] = 0
+    packed[HEAD_START] = packed[ECHO] = 0

@@ -124,7 +124,7 @@ def test_a_rare_symbol_borrows_no_skill_from_a_busy_twin():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"capacity": 100}, "raise neighbours.capacity"),
+        ({"capacity": 40}, "raise neighbours.capacity"),
         ({"selector": "correlation", "windows": [1]}, "2 or more"),
         ({"windows": []}, "neighbours.windows"),
         ({"selector": "closest"}, "neighbours.selector"),
