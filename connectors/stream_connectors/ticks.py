@@ -31,10 +31,10 @@ NO_PRICE = "no positive price, bid or ask"
 
 _NEVER_BLANK = (int, list, tuple, dict, np.ndarray)
 _NOT_TEXT = re.compile("[\0\ufffd\ud800-\udfff]").search
-_SIDES = {
+_SIDES: dict[str | int, int] = {
     **dict.fromkeys(("0", "0.0", "n", "unknown", *BLANKS), 0),
-    **dict.fromkeys(("1", "+1", "1.0", "buy", "b", "buyer", "bought"), BUY),
-    **dict.fromkeys(("-1", "-1.0", "sell", "s", "a", "seller", "sold"), SELL),  # a: the asking side
+    **dict.fromkeys((BUY, "1", "+1", "1.0", "buy", "b", "buyer", "bought"), BUY),
+    **dict.fromkeys((SELL, "-1", "-1.0", "sell", "s", "a", "seller", "sold"), SELL),  # a: the asking side
 }
 
 # What only a live run can know travels as a row too, so that it can be recorded and replayed.
@@ -261,7 +261,7 @@ def pack_tick(
             ask_size = read_number("ask_size", ask_size)
     if price is nan and bid is nan and ask is nan and needs_price:
         raise InputError(NO_PRICE)
-    side = 0 if side is None else (type(side) is str and _SIDES.get(side)) or taker_side(side)
+    side = 0 if side is None else (type(side) in (str, int) and _SIDES.get(side)) or taker_side(side)
     id = NO_ID if id is None else trade_id(id)
     if zone is not None:
         ts = to_nanoseconds(ts, zone)

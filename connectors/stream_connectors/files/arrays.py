@@ -69,7 +69,7 @@ def as_text(array: pa.Array) -> pa.Array:
     """Any column as strings, with empty ones for nulls. Lists and the like become JSON."""
     if pa.types.is_nested(array.type):
         return text_array(["" if it is None else json.dumps(it, default=str) for it in array.to_pylist()])
-    text = array.cast(pa.string())
+    text = array if array.type == pa.string() else array.cast(pa.string())
     return text.fill_null(text_scalar("")) if text.null_count else text
 
 
@@ -87,8 +87,8 @@ def distinct_texts(column: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array
     if column.null_count == len(column):
         return [""], np.zeros(len(column), np.int32)
     if not pa.types.is_dictionary(column.type):
-        if not column.null_count and column[0] == column[-1] and pc.all(pc.equal(column, column[0])).as_py():
+        if column[0] == column[-1] and not column.null_count and pc.all(pc.equal(column, column[0])).as_py():
             return as_text(column[:1]).to_pylist(), np.zeros(len(column), np.int32)
-        column = column.dictionary_encode()
+        column = column.dictionary_encode(null_encoding="encode")
     texts = as_text(column.dictionary).to_pylist() + [""] * bool(column.null_count)
     return texts, to_numpy(column.indices.cast(pa.int32()), np.int32, len(texts) - 1)

@@ -55,30 +55,17 @@ class Grid(NamedTuple):
         return self.cells(block, dict.fromkeys(columns, pa.string()))
 
     def cells(self, block: bytes, types: Mapping[int, pa.DataType]) -> Cells:
-        """Arrow parses the block with its types if it can, or else as text. What it cannot, Python does."""
+        """Arrow parses a regular block, with its types or else as text. Any other is cut line by line."""
         quotes = b'"' in block
-        if quotes and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]:
-            return self._slowly(block, list(types))  # Arrow takes a quote after a space for text
-        if self.width > self.most and self._fills_unnamed(block):
-            return self._slowly(block, list(types))
-        with suppress(pa.ArrowInvalid):
-            columns, rows = self._parse(block, types)
-            one_a_line = not quotes or rows == count_lines(block)
-            return Cells(columns, rows) if one_a_line else self._slowly(block, list(types))
-        length = count_lines(block)
-        odd: dict[int, list[str] | str] = {}
-
-        def set_aside(row: Any) -> str:
-            fitted = odd[row.number - 1] = self._fit(split_line(row.text, self.delimiter))
-            return "error" if isinstance(fitted, list) and filled_width(fitted) else "skip"
-
-        with suppress(pa.ArrowInvalid):
-            mended = block.decode(errors="replace").encode()
-            columns, rows = self._parse(mended, dict.fromkeys(types, pa.string()), set_aside)
-            if rows + len(odd) == length:  # otherwise a quote runs over the end of a line
-                faults = [(line, fault) for line, fault in odd.items() if isinstance(fault, str)]
-                return Cells(columns, length, np.delete(np.arange(length), list(odd)), faults)
-        return self._slowly(block, list(types))
+        # Arrow takes a quote after a space for text.
+        spaced = quotes and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]
+        if not spaced and not (self.width > self.most and self._fills_unnamed(block)):
+            for kinds in (types, dict.fromkeys(types, pa.string())):
+                with suppress(pa.ArrowInvalid):
+                    columns, rows = self._parse(block, kinds)
+                    if not quotes or rows == count_lines(block):
+                        return Cells(columns, rows)
+        return self._by_line(block, list(types))
 
     def _fills_unnamed(self, block: bytes) -> bool:
         """Whether a row has something in the cell that the others' trailing separator leaves empty."""
@@ -88,16 +75,12 @@ class Grid(NamedTuple):
             return True
         return False
 
-    def _parse(
-        self, block: bytes, types: Mapping[int, pa.DataType], on_odd_row: Any = None
-    ) -> tuple[dict[int, Any], int]:
+    def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> tuple[dict[int, Any], int]:
         names = [str(column) for column in range(self.width)]
         table = pyarrow.csv.read_csv(
             pa.py_buffer(block),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=on_odd_row
-            ),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types={names[column]: kind for column, kind in types.items()},
                 include_columns=[names[column] for column in types],
@@ -107,7 +90,7 @@ class Grid(NamedTuple):
         )
         return dict(zip(types, table.columns, strict=True)), len(table)
 
-    def _slowly(self, block: bytes, wanted: Sequence[int]) -> Cells:
+    def _by_line(self, block: bytes, wanted: Sequence[int]) -> Cells:
         lines = block.decode(errors="replace").split("\n")[:-1]
         rows, numbers, faults = [], [], []
         line = 0

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from math import inf
 
 import pyarrow as pa
@@ -63,7 +64,7 @@ class DelimitedFile:
         self._grid = grid = _find_grid(delimiter, header.names, rows, by_position)
         self._sample = grid.text(next(self.jobs(_SAMPLE_BYTES))[0], range(grid.width)).columns
         names = header.names[: grid.width] + [""] * (grid.width - len(header.names))
-        self.table = Table(names, lambda: rows[0], self._first_values, self._scan, header.symbols)
+        self.table = Table(names, lambda: rows[0], cache(self._first_values), self._scan, header.symbols)
         longer = [row for row in rows if filled_width(row) > grid.most]
         if 2 * len(longer) > len(rows):
             cause = f"rows have more cells than the header has names ({shown(header.names)}), "

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from stream_connectors.files.ordering import oldest_first
 from stream_connectors.files.reader import PathLike, TickReader
 from stream_connectors.files.tables import SAMPLE_ROWS, Table, first_cell, plain
 from stream_connectors.files.tally import Tally, check_options, renamed
+from stream_connectors.files.threads import in_order
 from stream_connectors.files.wide import read_table
 from stream_connectors.files.writing import in_field_order, tick_columns
 from stream_connectors.meaning.columns import Layout, decide_layout
@@ -105,7 +106,7 @@ def frame_batches(
     table = Table(
         columns.names,
         lambda: [first_cell(columns[column]) for column in range(len(columns.names))],
-        lambda column: plain(columns[column][:SAMPLE_ROWS]),
+        cache(lambda column: plain(columns[column][:SAMPLE_ROWS])),
         lambda column: (plain(columns[column][start : start + BATCH_ROWS]) for start in starts),
         columns.symbols,
         is_frame=True,
@@ -120,7 +121,7 @@ def frame_batches(
     tally.is_table, tally.bare_closes = True, layout.bare_closes
     parts = ({c: columns[c][start : start + BATCH_ROWS] for c in layout.used} for start in starts)
     read = partial(read_table, layout=layout, symbol=symbol or UNNAMED)
-    batches = tally.batches(map(read, parts), 0)
+    batches = tally.batches((in_order if len(starts) > 1 else map)(read, parts), 0)
     yield from oldest_first(
         renamed(batches, symbol, symbol) if symbol else batches,
         tally,
@@ -156,10 +157,11 @@ class _Columns(dict[int, Any]):
     """A frame's columns and then its index, each turned into Arrow when it is first asked for."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self._series = frame, [series for _, series in frame.items()]
-        levels = [
-            list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)
-        ]
+        self._frame = frame = frame.copy(deep=False)
+        frame.attrs = {}  # or else they are copied into each column
+        self._series = [series for _, series in frame.items()]
+        headings = map(frame.columns.get_level_values, range(frame.columns.nlevels))
+        levels = [list(map(str, heading.tolist())) for heading in headings]
         main = next((names for names in levels if has_price(meanings_of(names))), levels[0])
         others = [names for names in levels if names is not main]
         self.names = under_groups(main, others[0]) if others else main
@@ -179,6 +181,8 @@ class _Columns(dict[int, Any]):
         values: Any = self._series[column] if level < 0 else frame.index.get_level_values(self._levels[level])
         if values.dtype == np.float64:  # the commonest, and quickest by its buffer; NaN stays NaN
             return self.setdefault(column, to_arrow(values.to_numpy()))
+        if hasattr(values.array, "__arrow_array__") and not isinstance(values.dtype, pd.PeriodDtype):
+            return self.setdefault(column, pa.array(values.array))
         if isinstance(values.dtype, pd.PeriodDtype):
             values = pd.PeriodIndex(values).to_timestamp()
         elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":

@@ -34,7 +34,8 @@ def _tidy(text: pa.Array) -> pa.Array:
 def read_numbers(column: pa.Array, decimal: str = ".", truths: bool = False) -> Array:
     """NaN where a cell is blank, and UNREADABLE where it is not a number. With `truths`, true is 1."""
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-        return to_numpy(column.cast(pa.float64(), safe=False), np.float64, np.nan)
+        wide = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+        return to_numpy(wide, np.float64, np.nan)
     encoded = as_text(column).dictionary_encode()  # prices repeat, and patterns are slow
     text = _tidy(encoded.dictionary)
     if truths:

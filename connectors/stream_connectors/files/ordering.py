@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -50,24 +51,20 @@ def oldest_first(
         batches = _of_one_length(batches)
     clocks = _Clocks(interleave)
     with Spill() as spill:
-        if in_memory:
-            held = list(batches)
-            disorder, batches = any(map(clocks.out_of_order, held)), _drained(held)
-        elif look_first:
-            looked = [(clocks.out_of_order(batch), spill.put(batch)) for batch in batches]
-            disorder, batches = any(found for found, _ in looked), spill.get(place for _, place in looked)
-        else:
-            start = list(itertools.islice(batches, 1))
-            disorder, batches = (
-                any(map(clocks.out_of_order, start)),
-                itertools.chain(_drained(start), batches),
-            )
+        # The batches that are looked at before any is given, and then the rest.
+        first = batches if look_first or in_memory else itertools.islice(batches, 1)
+        disorder, held = False, list[Any]()
+        for batch in first:
+            disorder = disorder or clocks.out_of_order(batch)
+            held.append(spill.put(batch) if look_first else batch)
+        first = spill.get(held) if look_first else _drained(held)
         if disorder:
             log.info("%s: the rows are not in order of time, and are sorted", tally.name)
-            yield from _sorted(batches, tally)
+            yield from _sorted(itertools.chain(first, batches), tally)
             return
-        for number, batch in enumerate(batches):
-            if number and not (look_first or in_memory) and clocks.out_of_order(batch):
+        yield from first
+        for batch in batches:
+            if clocks.out_of_order(batch):
                 raise OutOfOrder(
                     "its rows are out of order; `stream-engine convert --out` writes them sorted"
                 )
@@ -85,9 +82,9 @@ def _turned_round(batches: Batches) -> Batches:
     falls = rises = count = 0
     for batch in batches:
         start.append(batch)
-        rows = batch.rows[batch.rows["ts"] != NO_TIME] if batch.rows["ts"].min() == NO_TIME else batch.rows
-        for _, own in by_key(rows["symbol"]):
-            steps = np.diff(rows["ts"][own])
+        for _, own in by_key(batch.rows["symbol"]):
+            times = batch.rows["ts"][own]
+            steps = np.diff(times[times != NO_TIME])
             falls, rises = falls + int((steps < 0).sum()), rises + int((steps > 0).sum())
         if falls + rises >= 100 or (count := count + len(batch.rows)) > 4 * merging.BATCH_ROWS:
             break
@@ -173,9 +170,8 @@ class _Clocks:
         self._latest = np.append(self._latest, np.full(len(batch.symbols) - len(self._latest), NO_TIME))
         before, self._of_all = self._of_all, max(self._of_all, int(times.max()))
         if times[0] >= before and (times[1:] >= times[:-1]).all():
-            self._latest[symbols if len(batch.symbols) > 1 else [0]] = (
-                times if len(batch.symbols) > 1 else times[-1]
-            )
+            last = slice(None if len(batch.symbols) > 1 else -1, None)
+            self._latest[symbols[last]] = times[last]
             return False
         late, stretch = np.zeros(len(times), bool), 0
         for symbol, own in by_key(symbols):

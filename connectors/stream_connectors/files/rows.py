@@ -192,30 +192,41 @@ class _Rows:
         if role == "size" and self._layout.signed_sizes:
             self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
-        least, most = np.fmin.reduce(values, initial=np.inf), values.max(initial=0)
-        for none in words.NO_PRICES:
-            if least <= none and not most < none and words.stands_for_none(none, self._layout.names, role):
-                values = np.where(values == none, np.nan, values) if none in values else values
-                most = values.max()
-        if least > 0 and most < ticks.PLAIN:
-            self._useful |= feature or role in PRICES
-            return values
-        given = np.isfinite(values) if feature else values > 0
-        usual = (given if feature else given & (values < ticks.PLAIN)) | (values.view(np.int64) == _NAN_BITS)
-        if not usual.all():
-            values, odd = values.copy(), np.flatnonzero(~usual)
-            odd = odd[~given[odd] | ticks.is_placeholder(values[odd]) | (values[odd] == np.inf)]
-            distinct, codes = np.unique(values[odd], return_inverse=True)
-            values[odd] = np.array(
-                [_checked(role, self._layout.names, it, feature) for it in distinct.tolist()]
-            )[codes]
+        least, most = values.min(initial=np.inf), values.max(initial=0)
+        if not 0 < least <= most < ticks.PLAIN or any(
+            least <= it <= most for it in words.NO_PRICES if role in PRICES
+        ):
+            values = self._checked(role, values)
             field = name if feature else role
             self._fault(
                 values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
             )
-            given = np.isfinite(values)
         if feature or role in PRICES:
-            self._useful |= given
+            self._useful |= np.isfinite(values)
+        return values
+
+    def _checked(self, role: str, values: Array) -> Array:
+        """Each distinct value that is neither plain nor NumPy's own NaN is read as a single tick's is."""
+        signed, names = role.startswith("feature "), self._layout.names
+        usual = np.isfinite(values)
+        if not signed:
+            usual &= values > 0
+            if np.fmax.reduce(values, initial=0) >= min(words.NO_PRICES):
+                usual &= ~(ticks.is_placeholder(values) | np.isin(values, words.NO_PRICES))
+        odd = np.flatnonzero(~usual & (values.view(np.int64) != _NAN_BITS))
+        if not len(odd):
+            return values
+
+        def read(number: float) -> float:
+            try:
+                return ticks.read_number(
+                    role, None if words.stands_for_none(number, names, role) else number, signed
+                )
+            except InputError:
+                return UNREADABLE
+
+        values, (distinct, codes) = values.copy(), np.unique(values[odd], return_inverse=True)
+        values[odd] = np.array(list(map(read, distinct.tolist())))[codes]
         return values
 
     def _stacked(self, roles: Mapping[int, str], width: int) -> Array:
@@ -228,11 +239,12 @@ class _Rows:
     def _candles(self, at_close: Array | bool) -> Array | None:
         if not self._roles.keys() >= {"open", "high", "low", "price"}:
             return None
-        candles, closes = np.empty(self._count, ticks.CANDLE), self._rows["price"]
+        candles, closes, whole = np.empty(self._count, ticks.CANDLE), self._rows["price"], True
         for field in CANDLE_NUMBERS:
             candles[field] = np.nan if (values := self._numbers(field)) is None else values
+            whole &= field == "buy_size" or (values is not None and values.min(initial=1) > 0)
         candles["at_close"] = at_close
-        if (candles["open"] + candles["high"] + candles["low"] + closes > 0).all():
+        if whole and closes.min(initial=1) > 0:
             return candles
         given = np.fmax(np.fmax(candles["open"], candles["high"]), candles["low"]) + closes > 0
         if not given.any():
@@ -307,13 +319,6 @@ class _Rows:
         for cells in (plain(column.take(to_arrow(rows))) for column in self._columns.values()):
             filled |= ~np.isnan(read_numbers(cells)) if cells.null_count < len(cells) else False
         return rows[filled]
-
-
-def _checked(role: str, names: Sequence[str], number: float, signed: bool) -> float:
-    try:
-        return ticks.read_number(role, None if words.stands_for_none(number, names, role) else number, signed)
-    except InputError:
-        return UNREADABLE
 
 
 def _book_side(name: str, text: str) -> list[float]:

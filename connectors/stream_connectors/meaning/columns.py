@@ -172,7 +172,7 @@ def _first_layout(
     unnamed = [c for c, meaning in enumerate(meanings) if not (meaning or given or c in own.values())]
     times = {column: meaning for column, meaning in enumerate(meanings) if meaning and meaning.field == "ts"}
     if not given:
-        layouts.refuse_what_is_no_tick(table.names, table.file_name)
+        layouts.refuse_what_is_no_tick(tuple(table.names), table.file_name)
     if not has_price(meanings) and not own:
         if not any(table.names):
             raise Doubt("there is no header to say which column is which")

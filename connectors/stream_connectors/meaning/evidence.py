@@ -1,5 +1,6 @@
 """What a table's first rows show about columns whose names are used for several things."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ Roles = dict[str, int]
 class Evidence:
     def __init__(self, table: Table, roles: Roles, times: Times) -> None:
         self._table, self._times = table, times
+        self._distinct = functools.cache(lambda column: distinct_texts(table.sample(column)))
+        self._numbers = functools.cache(lambda column: likely_numbers(table.sample(column)))
         self.symbols = np.zeros(len(times.good), np.int32)
         if "symbol" in roles:
             self.symbols = distinct_texts(table.sample(roles["symbol"]))[1]
@@ -51,11 +54,11 @@ class Evidence:
             return np.diff(values[self._order])[np.diff(self.symbols[self._order]) == 0]
 
     def _changes(self, column: int) -> Any:
-        return self._steps(distinct_texts(self._table.sample(column))[1]) != 0
+        return self._steps(self._distinct(column)[1]) != 0
 
     def _words(self, column: int) -> set[str]:
         """The values of a column that has only a few, and those words."""
-        texts = distinct_texts(self._table.sample(column))[0] if is_text(self._table.sample(column)) else []
+        texts = self._distinct(column)[0] if is_text(self._table.sample(column)) else []
         return set(map(plain_word, texts)) - {""} if len(texts) <= 20 else set()
 
     def has_markets(self, roles: Roles) -> bool:
@@ -80,7 +83,7 @@ class Evidence:
             return False
         moved = np.any([self._changes(column) for column in prices], 0)
         moved &= self._steps(self._times.nanoseconds) != 0  # a candle's revisions keep its time
-        given = likely_numbers(self._table.sample(standing[0])) > 0
+        given = self._numbers(standing[0]) > 0
         moved &= self._steps(np.where(given, 0, np.nan)) == 0  # ticks among candles have no open
         daily = not (self._times.nanoseconds % DAY).any()
         if moved.sum() < 3 or daily:
@@ -93,7 +96,7 @@ class Evidence:
 
     def check(self, roles: Roles, meanings: Meanings, spare: list[int]) -> None:
         """Takes roles away from columns whose values belie their names, and gives some to `spare` ones."""
-        names = self._table.names
+        names, claims = self._table.names, claims_of(meanings)
         if not roles.keys() & {"bid", "ask"}:  # then BidVolume is what was traded at the bid
             for field in roles.keys() & {"bid_size", "ask_size"}:
                 if "vol" in names[roles[field]].lower():
@@ -105,10 +108,10 @@ class Evidence:
         if "side" in roles and self._is_no_side(roles["side"]):
             del roles["side"]
         if roles.keys() >= {"price", "size", "side"} and roles.keys().isdisjoint(("bid", "ask")):
-            self._refuse_emptied_levels(roles, claims_of(meanings))
+            self._refuse_emptied_levels(roles, claims)
         if "price" in roles and "open" not in roles:
-            self._replace_standing_close(roles, claims_of(meanings), spare)
-        for column in claims_of(meanings).get("symbol", []):  # as a contract beside its root
+            self._replace_standing_close(roles, claims, spare)
+        for column in claims.get("symbol", []):  # as a contract beside its root
             if column != roles["symbol"] and self._changes(column).sum() > len(self.symbols) // 10 + 2:
                 roles[f"market {column}"] = column
         if "closed" in roles and not self._words(roles["closed"]) <= {"true", "false", "0", "1"}:
@@ -117,7 +120,7 @@ class Evidence:
             meaning, words = meanings[column], self._words(column)
             if words and all(map(is_market, words)):
                 roles[f"market {column}"] = column
-            elif meaning and "side" not in claims_of(meanings) and self._has_sides(column):
+            elif meaning and "side" not in claims and self._has_sides(column):
                 roles["side"] = column
             elif "price" in roles and roles.keys().isdisjoint(KINDS):
                 roles |= self._as_events(column, meaning.role if meaning else None, roles)
@@ -126,14 +129,14 @@ class Evidence:
         """A direction may be the price's. Of the codes 0 and 1, or 1 and 2, vendors differ on which buys."""
         if spelling(self._table.names[column]) == "direction":
             return not self._has_sides(column)
-        texts, codes = distinct_texts(self._table.sample(column))
+        texts, codes = self._distinct(column)
         return set(texts) in ({"0", "1"}, {"1", "2"}) and np.bincount(codes).min() > max(2, len(codes) // 10)
 
     def _refuse_emptied_levels(self, roles: Roles, claims: dict[str, list[int]]) -> None:
         """No trade has a side and a size of zero, but a level that leaves the book has."""
-        emptied = likely_numbers(self._table.sample(roles["size"])) == 0
+        emptied = self._numbers(roles["size"]) == 0
         if emptied.sum() > max(2, len(emptied) // 20) and claims.keys().isdisjoint((*KINDS, "id")):
-            texts, codes = distinct_texts(self._table.sample(roles["side"]))
+            texts, codes = self._distinct(roles["side"])
             if not any(texts[code].lower() in BLANKS for code in np.unique(codes[emptied])):
                 raise Doubt("sizes of zero show that these are changes to the book, not trades or quotes")
 
@@ -145,9 +148,9 @@ class Evidence:
         within_day = self._steps(self._times.nanoseconds // DAY) == 0
         if (moves := self._changes(close)[within_day].sum()) > len(within_day) // 100:
             return
-        level = likely_numbers(self._table.sample(close))
+        level = self._numbers(close)
         for column in (*claims["price"], *claims.get("bid", ()), *spare):
-            near = np.abs(likely_numbers(self._table.sample(column)) - level) < 0.2 * level
+            near = np.abs(self._numbers(column) - level) < 0.2 * level
             if near.mean() > 0.5 and self._changes(column)[within_day].sum() > 5 + 20 * moves:
                 if column in spare:
                     cause = (
@@ -177,7 +180,7 @@ class Evidence:
 
     def _adds_up(self, column: int) -> bool:
         """Whether a volume is the day's total so far, which only a new day sets back."""
-        steps = self._steps(likely_numbers(self._table.sample(column)))
+        steps = self._steps(self._numbers(column))
         fewer, more = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
         return bool(more >= 8 and fewer <= more // 50 and len(np.unique(steps)) > 3)
 
@@ -194,7 +197,7 @@ class Evidence:
         return len(ids) < 10 * symbols or len(ids.unique()) > symbols
 
     def has_signed_sizes(self, column: int) -> bool:
-        sizes = likely_numbers(self._table.sample(column))
+        sizes = self._numbers(column)
         sales = sizes[(sizes < 0) & (sizes != UNREADABLE)]
         placeholders = NONES[1:] if (sizes > 0).any() else NONES  # among purchases, -1 is a sale
         return bool(len(sales) > max(2, len(sizes) // 5) and not np.isin(sales, placeholders).all())

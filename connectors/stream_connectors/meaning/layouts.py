@@ -1,5 +1,6 @@
 """What a set of names means together, be it a file's header or a message's keys. A vendor is a row here."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -78,6 +79,11 @@ def _in_company(company: str, names: Sequence[str], spelled: Sequence[str]) -> b
 
 def meanings_of(names: Sequence[str]) -> Meanings:
     """Reads a whole header, in which a few more names are clear from their company."""
+    return list(_meanings_of(tuple(names)))
+
+
+@functools.lru_cache(maxsize=16)
+def _meanings_of(names: tuple[str, ...]) -> Meanings:
     spelled = list(map(spelling, names))
     levels = {found[1] for found in map(book_level, spelled) if found}
     meanings = [meaning_of(name, 0 if 0 in levels else 1) for name in names]
@@ -115,7 +121,8 @@ def has_price(meanings: Sequence[Meaning | None]) -> bool:
     return not roles_in(meanings).isdisjoint(("price", "bid", "ask", "bids", "asks"))
 
 
-def refuse_what_is_no_tick(names: Sequence[str], file_name: str = "") -> None:
+@functools.lru_cache(maxsize=16)
+def refuse_what_is_no_tick(names: tuple[str, ...], file_name: str = "") -> None:
     if "liquidation" in file_name.lower():  # Tardis gives them the very columns of trades
         raise Doubt("the file's name shows that these are liquidations, not trades or quotes")
     spelled = list(map(spelling, names))

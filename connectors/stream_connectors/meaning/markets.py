@@ -24,7 +24,7 @@ class Markets:
 
     def name(self, given: str) -> str:
         symbol, _, market = given.partition("\0")
-        if not market:
+        if not market or self.first.get(symbol) == market:
             return symbol
         first = self.first.get(symbol, market)
         # Some of a venue's messages say which of its markets they are from, and others do not.

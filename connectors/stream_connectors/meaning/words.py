@@ -15,6 +15,7 @@ NO_PRICES = (99999.9999, 199999.99, 214748.3647, 429496.7295, 999999.99, 999999.
 
 _TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no"), False)
+_BUYER_IS_MAKER = {True: SELL, False: BUY, None: 0}
 _CANCELLED = re.compile("cancel|correct|bust|break|broken").search
 _OTHER = re.compile(
     "remove|^add|modif|delete|clear|created|(?<!ex)change|(book|depth|l[23])update|delta|diff|increment|liquidat|"
@@ -50,7 +51,7 @@ def known_kind(role: str | None, word: str) -> int | None:
 
 
 def truth(role: str, given: object) -> bool | None:
-    found = _TRUTHS.get(str(given).strip().lower())
+    found = given if type(given) is bool else _TRUTHS.get(str(given).strip().lower())
     if found is None and not is_blank(given):
         raise InputError(f"{role} {quoted(given)} is neither true nor false")
     return found
@@ -100,7 +101,7 @@ VOID_READERS: dict[str, Callable[[object], bool]] = {
 SIDE_READERS: dict[str, Callable[[object], int]] = {
     "side": taker_side,
     "maker_side": lambda given: -taker_side(given),
-    "buyer_maker": lambda given: {True: SELL, False: BUY, None: 0}[truth("buyer_maker", given)],
+    "buyer_maker": lambda given: _BUYER_IS_MAKER[truth("buyer_maker", given)],
     "numbered_side": lambda given: {"1": BUY, "2": SELL}.get(str(given), 0),
     "maker_book_side": lambda given: {"bid": SELL, "ask": BUY}.get(str(given).lower(), 0),
     "taker_book_side": lambda given: {"bid": BUY, "ask": SELL}.get(str(given).lower(), 0),

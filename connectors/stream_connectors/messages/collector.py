@@ -32,10 +32,11 @@ class Collector:
     ) -> int:
         """Gives the symbol's index. A bad tick raises and leaves nothing; an `undated` one awaits a time."""
         index = self.indices.get(symbol, len(self.indices))
-        row, *parts = pack_fields(index, ts, fields, self._features, kind, at_close)
-        for kept, part in zip(self._parts, parts, strict=True) if any(parts) else ():
-            if part is not None:
-                kept[len(self.rows) // TICK.itemsize] = part
+        row, candle, depth, values = pack_fields(index, ts, fields, self._features, kind, at_close)
+        if candle or depth or values:
+            for kept, part in zip(self._parts, (candle, depth, values), strict=True):
+                if part:
+                    kept[len(self.rows) // TICK.itemsize] = part
         if undated:
             self._undated.append(len(self.rows))
         self.indices[symbol] = index

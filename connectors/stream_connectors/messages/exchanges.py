@@ -39,14 +39,19 @@ class _Shape:
 
     def ticks(self, message: Any) -> list[Fields] | None:
         """None if the message has another shape."""
-        shared = {"venue": self._venue}
+        symbol = None
         for path, matches in self._tests:
-            if not (found := matches(_word(follow(message, path)))):
+            value = follow(message, path)
+            if not (found := matches(value if type(value) is str else _word(value))):
                 return None
             if found.lastindex:  # Binance has its symbols in lower case there, and in upper case elsewhere
-                shared["symbol"] = found[1].upper()
+                symbol = found[1].upper()
         ticks = self._paths.ticks(message) if self._paths else []
-        return [shared | tick for tick in ticks if not self._picks or self._picks(_word(tick.pop("only")))]
+        for tick in ticks:
+            tick["venue"] = self._venue
+            if symbol:
+                tick.setdefault("symbol", symbol)
+        return [tick for tick in ticks if self._picks(_word(tick.pop("only")))] if self._picks else ticks
 
 
 @functools.cache

@@ -21,10 +21,10 @@ Keys = Mapping[str, str]  # each role's key; several may tell the market
 
 _STANDING = 8
 _OWN = frozenset(ALL_FIELDS)
-_SIDE_FORMS = frozenset(words.SIDE_READERS) - {"side"}
-BEARING_ON_FIELDS = _SIDE_FORMS.union(
-    words.KINDS, words.VOID_READERS, ("signed_size", "date", "market", "venue", "loss")
-)
+_BEARING = frozenset((*words.SIDE_READERS, *words.VOID_READERS, *words.KINDS, "signed_size", "date")) - {
+    "side"
+}
+BEARING_ON_FIELDS = _BEARING | {"market", "venue", "loss"}
 
 
 @functools.lru_cache(maxsize=256)
@@ -72,32 +72,37 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
 
 def settle(fields: Fields) -> bool:
     """Turns the roles that only bear on a tick's fields into those fields. False if that leaves no tick."""
-    if BEARING_ON_FIELDS.isdisjoint(fields):
-        return True
-    for role in words.VOID_READERS:
-        if role in fields and words.VOID_READERS[role](fields[role]):
-            return False
-    for form in _SIDE_FORMS.intersection(fields):
-        fields["side"] = words.SIDE_READERS[form](fields[form])
-    if "signed_size" in fields:
-        size = read_number("size", fields["signed_size"], signed=True)
-        fields["size"], fields["side"] = abs(size), BUY * (size > 0) + SELL * (size < 0)
-    if type(day := fields.get("date")) in (str, int, float):
-        fields["ts"] = _joined(str(day), fields.get("ts"), fields.get("millis"))
-    for role in fields.keys() & words.KINDS:
-        word = words.plain_word(fields[role]) if type(fields[role]) is str else ""
-        kind = words.known_kind(role, word) or words.TRADE
-        quoted = any(fields.get(field) is not None for field in ("bid", "ask"))
-        has_book = "bids" in fields
-        if word in ("buy", "sell"):
-            fields.setdefault("side", word)
-        elif kind in (words.BID, words.ASK) and not quoted:
-            part = "bid" if kind == words.BID else "ask"
-            fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
-        elif not quoted and (kind == words.OTHER or (word == "update" if has_book else kind == words.BOOK)):
-            return False
-        elif kind != words.TRADE and quoted:
+    for role in sorted(_BEARING.intersection(fields)):
+        value = fields[role]
+        if role in words.SIDE_READERS:
+            fields["side"] = words.SIDE_READERS[role](value)
+        elif role in words.VOID_READERS:
+            if words.VOID_READERS[role](value):
+                return False
+        elif role in words.KINDS:
+            if not _settle_kind(fields, role, words.plain_word(value) if type(value) is str else ""):
+                return False
+        elif role == "signed_size":
+            size = read_number("size", value, signed=True)
+            fields["size"], fields["side"] = abs(size), BUY * (size > 0) + SELL * (size < 0)
+        elif role == "date" and type(value) in (str, int, float):
+            fields["ts"] = _joined(str(value), fields.get("ts"), fields.get("millis"))
+    return True
+
+
+def _settle_kind(fields: Fields, role: str, word: str) -> bool:
+    """Moves a quote's price to its field, and leaves a trade's fields to trades."""
+    kind = words.known_kind(role, word) or words.TRADE
+    if word in ("buy", "sell"):
+        fields.setdefault("side", word)
+    elif fields.get("bid") is not None or fields.get("ask") is not None:
+        if kind != words.TRADE:
             fields |= dict.fromkeys(("price", "size", "side", "id"))
+    elif kind in (words.BID, words.ASK):
+        part = "bid" if kind == words.BID else "ask"
+        fields[part], fields[f"{part}_size"] = fields.pop("price", None), fields.pop("size", None)
+    elif kind == words.OTHER or (word == "update" if "bids" in fields else kind == words.BOOK):
+        return False
     return True
 
 

@@ -1,7 +1,7 @@
 """Tick fields found in a JSON message by their paths."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stream_connectors.errors import InputError, quoted
@@ -24,12 +24,20 @@ def follow(message: Any, path: Path) -> Any:
     return message
 
 
-def _at(message: Any, paths: list[tuple[str, Path]]) -> dict[str, Any]:
-    flat = type(message) is dict
-    return {
-        field: message.get(path[0]) if flat and len(path) == 1 else follow(message, path)
-        for field, path in paths
-    }
+def _reader(paths: Mapping[str, Path]) -> Callable[[Any], dict[str, Any]]:
+    """A function that gives the value at each path. Most paths are one key, which needs no walk."""
+    keys = [(field, path[0]) for field, path in paths.items() if len(path) == 1]
+    longer = [(field, path) for field, path in paths.items() if len(path) != 1]
+
+    def read(message: Any) -> dict[str, Any]:
+        fields, is_object = {}, type(message) is dict
+        for field, key in keys:
+            fields[field] = message.get(key) if is_object else follow(message, (key,))
+        for field, path in longer:
+            fields[field] = follow(message, path)
+        return fields
+
+    return read
 
 
 class FieldPaths:
@@ -38,14 +46,14 @@ class FieldPaths:
     def __init__(self, paths: Mapping[str, Path]) -> None:
         self.takes_arrays = any(path[0] == "*" or path[0].isdecimal() for path in paths.values())
         self._each = each = max(map(_through_last_star, paths.values()), key=len, default=())
-        self._of_message = [(field, path) for field, path in paths.items() if "*" not in path]
-        self._of_element = [(field, path[len(each) :]) for field, path in paths.items() if "*" in path]
+        self._of_message = _reader({field: path for field, path in paths.items() if "*" not in path})
+        self._of_element = _reader({field: path[len(each) :] for field, path in paths.items() if "*" in path})
         for field, path in paths.items():
             if "*" in path and _through_last_star(path) != each:
                 raise InputError(f"[fields]: {field} must go through {'.'.join(each)} like the others")
 
     def ticks(self, message: Any) -> list[dict[str, Any]]:
-        shared = _at(message, self._of_message)
+        shared = self._of_message(message)
         if not self._each:
             return [shared]
         elements = [message]
@@ -54,7 +62,7 @@ class FieldPaths:
                 elements = [item for array in elements if type(array) is list for item in array]
             else:
                 elements = [follow(element, (step,)) for element in elements]
-        return [shared | _at(item, self._of_element) for item in elements]
+        return [shared | self._of_element(item) for item in elements]
 
 
 def user_paths(table: Mapping[str, object], features: Sequence[str] = ()) -> FieldPaths:
