@@ -215,6 +215,8 @@ def test_databentos_ten_levels_are_quotes_and_its_trades_are_trades(read):
         ("type", ["Trade", "Trade Cancel"]),
         ("event", ["trade", "price_change"]),
         ("channel", ["trades", "depth"]),
+        ("type", ["NEW", "CANCEL"]),
+        ("price_type", ["last", "mark"]),
     ],
 )
 def test_cancelled_trades_and_other_events_are_no_ticks(reading, column, values):
@@ -269,8 +271,9 @@ def test_a_zone_may_be_a_city_or_have_a_column(read):
 
 
 def test_contracts_under_one_root_are_told_apart(reading):
-    ticks = reading(time=TIMES, symbol="ES", contract=["H4", "M4"] * 6, price=PRICES)
-    assert ticks.symbol.tolist() == ["ES", "m4:ES"] * 6
+    columns = {"time": TIMES, "symbol": "ES", "price": PRICES}
+    assert reading(instrument_id=[1, 2] * 6, **columns).symbol.tolist() == ["ES", "2:ES"] * 6
+    assert live(contract=["H4", "M4"] * 6, **columns)[0].symbols == ["ES", "m4:ES"]
 
 
 def test_closes_of_two_lengths_in_one_table_need_their_end_named():
@@ -282,3 +285,20 @@ def test_closes_of_two_lengths_in_one_table_need_their_end_named():
         list(frame_batches(table, interleave=True))
     (batch,) = frame_batches(table, interleave=True, candle_time="open")
     assert batch.rows["ts"][batch.rows["symbol"] == 1][0] == (1_700_000_100 + 300) * 10**9
+
+
+@pytest.mark.parametrize("flags", [{"x": [False, True] * 6}, {"is_partial": [True, False] * 6}])
+def test_an_unfinished_candle_is_no_tick(reading, flags):
+    columns = {"t": TIMES, "o": PRICES, "h": PRICES + 1, "l": PRICES - 1, "c": PRICES} | flags
+    prices = live(**columns)[0].rows["price"].tolist()
+    assert reading(**columns).price.tolist() == prices == PRICES[1::2].tolist()
+
+
+@pytest.mark.parametrize("name", ["avg_price", "prior_settle_price", "ref_price"])
+def test_an_average_or_an_old_price_is_not_the_price(read, name):
+    with pytest.raises(InputError, match="no column is named as a price"):
+        read(f"time,{name}\n1700000000,5\n")
+
+
+def test_names_in_two_languages(read):
+    assert read("created_time/成交时间,price/价格\n1700000000000,5\n").price[0] == 5

@@ -17,7 +17,6 @@ from stream_connectors.files.ordering import oldest_first
 from stream_connectors.files.reader import PathLike, TickReader
 from stream_connectors.files.tables import SAMPLE_ROWS, Table, first_cell, plain
 from stream_connectors.files.tally import Tally, check_options, renamed
-from stream_connectors.files.threads import in_order
 from stream_connectors.files.wide import read_table
 from stream_connectors.files.writing import in_field_order, tick_columns
 from stream_connectors.meaning.columns import Layout, decide_layout
@@ -121,7 +120,7 @@ def frame_batches(
     tally.is_table, tally.bare_closes = True, layout.bare_closes
     parts = ({c: columns[c][start : start + BATCH_ROWS] for c in layout.used} for start in starts)
     read = partial(read_table, layout=layout, symbol=symbol or UNNAMED)
-    batches = tally.batches((in_order if len(starts) > 1 else map)(read, parts), 0)
+    batches = tally.batches(map(read, parts), 0)
     yield from oldest_first(
         renamed(batches, symbol, symbol) if symbol else batches,
         tally,

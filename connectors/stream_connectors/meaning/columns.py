@@ -36,7 +36,7 @@ _ROLE_WORDS = {
     "maker_side": "side, from the maker's",
     "buyer_maker": "side, true being a sell",
     "market": "the market, which parts instruments that share a symbol",
-    "closed": "whether the candle is finished",
+    **dict.fromkeys(("closed", "partial"), "whether the candle is finished"),
     **dict.fromkeys(("cancelled", "status", "exec_type"), "whether the trade is cancelled"),
     "millis": "milliseconds",
     "trading_day": "not used",

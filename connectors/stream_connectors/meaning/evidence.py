@@ -27,6 +27,7 @@ from stream_connectors.meaning.words import (
     NONES,
     OTHER,
     TRADE,
+    VOID_READERS,
     is_market,
     known_kind,
     plain_word,
@@ -173,6 +174,8 @@ class Evidence:
             return {role: column}
         if named and kinds and kinds <= {BOOK, OTHER} and (None not in found or named == "action"):
             return {role: column}
+        if named and any(map(VOID_READERS["status"], words)):
+            return {"status": column}
         if kinds == {BID, ASK} and not roles.keys() & {"side", "bid", "ask"}:
             cause = f"{label(self._table, column)} may mark rows as bids and asks, or give the side of trades"
             raise Doubt(cause, {column: role}, {column: "_"})

@@ -22,6 +22,8 @@ Meanings = list[Meaning | None]
 # Names that are clear only in company: a pattern of the names in a row, and what some of them then mean.
 _IN_COMPANY = (
     ("o h l c", "t=ts o=open h=high l=low c=price v=size"),
+    ("o h l c x", "x=closed"),  # Binance
+    ("symbol contract", "contract=market"),
     ("t x p s", "t=ts p=price s=size"),  # Alpaca's trades
     ("t bp ap", "t=ts bp=bid ap=ask bs=bid_size as=ask_size"),
     ("actionday updatetime", "actionday=date updatetime=ts tradingday=_"),  # CTP
@@ -64,11 +66,13 @@ HEADERLESS = (
     ("t..wnnn", "ts id _ side price size"),  # freqtrade's trades
 )
 
-_NOT_THE_PRICE = {"open", "opening", "high", "low", "strike", "change", "bid", "ask", "limit", "stop", "mark"}
+# Words before `price` or `close` that make it another one. An average of a random walk even has a trend.
+_NOT_THE_PRICE = """open opening high low strike change bid ask limit stop mark avg average mean weighted vwap
+    twap pre prev previous prior ref reference order trigger liq"""
 _OF_THE_DAY_BEFORE = re.compile(
     "(pre|prev|previous|prior|last|yesterday|yday)(day)?(close|closing)|^pc$"
 ).search
-_CANDLE_ROLES = ("open", "high", "low", "buy_size", "close_ts", "closed")
+_CANDLE_ROLES = ("open", "high", "low", "buy_size", "close_ts", "closed", "partial")
 
 
 def _in_company(company: str, names: Sequence[str], spelled: Sequence[str]) -> bool:
@@ -95,7 +99,7 @@ def _meanings_of(names: tuple[str, ...]) -> Meanings:
                     meanings[column] = None if roles[name] == "_" else Meaning(roles[name])
     if not has_price(meanings):
         for column, words in enumerate(map(words_of, names)):  # AAPL.Close, 4. close, Gold price
-            if 1 < len(words) < 4 and not _NOT_THE_PRICE & set(words[:-1]):
+            if 1 < len(words) < 4 and set(words[:-1]).isdisjoint(_NOT_THE_PRICE.split()):
                 last = meaning_of(words[-1]) if not _OF_THE_DAY_BEFORE(spelled[column]) else None
                 if last and words[-1] in ("close", "price", "open", "high", "low"):
                     meanings[column] = Meaning(last.role, len(words))

@@ -47,12 +47,14 @@ _ROLE_NAMES = {
     "buy_size": """buysize takerbuyvolume takerbuybasevolume takerbuybaseassetvolume takerbuybase
         takerbuybasevol buyvolume""",
     "close_ts": "closets closetime closetimestamp timeclose klineclosetime endtime timeperiodend windowend",
-    "closed": "closed isclosed isfinal final complete iscomplete confirm confirmed finished",
+    "closed": "closed isclosed isfinal final complete iscomplete confirm confirmed finished "
+    "klineclosed isklineclosed candleclosed iscandleclosed barclosed",
+    "partial": "partial ispartial incomplete inprogress",
     "cancelled": "cancelled canceled cancel iscancelled iscanceled busted correction trcorr",
     "status": "status tradestatus",
     "exec_type": "exectype",
     "millis": "updatemillisec millisec millisecond milliseconds msofday 最后修改毫秒",
-    "event": "type event eventtype ticktype msgtype messagetype recordtype kind channel",
+    "event": "type event eventtype ticktype msgtype messagetype recordtype kind channel quotetype pricetype",
     "action": "action updateaction",
     # Each of these may part instruments that share a symbol, so all that a source has are used.
     "market": """exchange venue market markettype insttype instrumenttype symsuffix series
@@ -120,7 +122,8 @@ def words_of(name: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def spelling(name: str) -> str:
     """A name without case, punctuation or units: `<CLOSE>`, `Bid Size` and `price (USD)` are all known."""
-    whole = "".join(words_of(name))
+    english, _, translation = name.partition("/")
+    whole = "".join(words_of(name if translation.isascii() or not english.isascii() else english))
     if "%" in name or whole in _MEANINGS or book_level(whole):
         return "" if "%" in name else whole
     words = words_of(re.sub(r"(?<=.)[(\[].*?[)\]]", " ", unicodedata.normalize("NFKC", name[:200])))

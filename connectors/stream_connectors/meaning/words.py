@@ -24,11 +24,12 @@ _OTHER = re.compile(
 _BOOK = re.compile("book|depth|^(l|level)[23]$").search
 _MARKET_WORDS = """spot future futures perp perps perpetual swap linear inverse binance binanceusdm bybit okx
     coinbase kraken bitget bitmex bitstamp bitfinex deribit kucoin hyperliquid call put"""
+_ONE_TAPE = ("nasdaq", "nyse", "arca", "amex", "bats", "edgx", "edga", "iex", "finra", "memx", "cboe")
 _MARKETS = frozenset(_MARKET_WORDS.split())
 _KIND_WORDS = {
-    **dict.fromkeys(("trade", "trades", "last", "execute", "execution", ""), TRADE),
-    **dict.fromkeys(("bid", "bestbid"), BID),
-    **dict.fromkeys(("ask", "bestask", "offer"), ASK),
+    **dict.fromkeys(("trade", "trades", "tradenb", "last", "execute", "execution", ""), TRADE),
+    **dict.fromkeys(("bid", "bestbid", "quotebid", "quotebidnb"), BID),
+    **dict.fromkeys(("ask", "bestask", "offer", "quoteask", "quoteasknb"), ASK),
     "quote": QUOTE,
 }
 # The letters of each role. A is an ask in one, and an added order in the other.
@@ -65,9 +66,9 @@ def kind_of(role: str, text: str) -> int:
 
 
 def market_word(given: object, name: str = "") -> str:
-    """A value that may part instruments. An exchange's letter or number on a consolidated tape does not."""
+    """A value that may part instruments. An exchange on a consolidated tape does not."""
     word = "" if is_blank(given) or isinstance(given, list | dict) else "-".join(words_of(str(given)))
-    if spelling(name) in VENUE_NAMES and (len(word) < 2 or word[0].isdigit()):
+    if spelling(name) in VENUE_NAMES and (len(word) < 2 or word[0].isdigit() or word.startswith(_ONE_TAPE)):
         return ""
     if spelling(name) in ("interval", "timeframe") and word.replace("-", "").isdigit():
         return ""  # it may be the time since the tick before
@@ -92,6 +93,7 @@ def _is_flagged(given: object) -> bool:
 # The roles that may mark a row as no tick: an unfinished candle, or a cancelled trade.
 VOID_READERS: dict[str, Callable[[object], bool]] = {
     "closed": lambda given: truth("closed", given) is False,
+    "partial": _is_flagged,
     "cancelled": _is_flagged,
     "status": lambda given: _CANCELLED(str(given).lower()) is not None,
     "exec_type": lambda given: str(given) in ("4", "C", "H"),  # as in FIX, and on Shenzhen's tape
