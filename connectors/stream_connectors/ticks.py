@@ -124,12 +124,17 @@ def join_batches(batches: Sequence[TickBatch]) -> TickBatch:
     return TickBatch(batches[-1].symbols, rows, *joined)
 
 
-_BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).tobytes()
+_BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).view(_RAW)
+
+
+def blanked(rows: NDArray[Any]) -> NDArray[Any]:
+    """Makes every optional field absent, in place."""
+    rows.view(_RAW)[:] = _BLANK
+    return rows
 
 
 def blank_ticks(count: int) -> NDArray[Any]:
-    """Rows in which every optional field is absent."""
-    return np.frombuffer(bytearray(_BLANK) * count, dtype=TICK)
+    return blanked(np.empty(count, TICK))
 
 
 def is_blank(given: object) -> bool:

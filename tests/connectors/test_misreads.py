@@ -302,3 +302,9 @@ def test_an_average_or_an_old_price_is_not_the_price(read, name):
 
 def test_names_in_two_languages(read):
     assert read("created_time/成交时间,price/价格\n1700000000000,5\n").price[0] == 5
+
+
+def test_a_count_or_a_feature_marks_no_row(reading, read):
+    assert len(reading(time=TIMES, price=PRICES, cancelled=[0, 1, 2] * 4)) == 12
+    ticks = read("ts,price,maturity,cancel\n1,5,30,0\n2,5,29,1\n", features="maturity,cancel")
+    assert ticks.symbol.tolist() == ["ticks"] * 2 and ticks.cancel.tolist() == [0, 1]

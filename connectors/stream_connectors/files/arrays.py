@@ -44,6 +44,11 @@ def to_arrow(values: Array, valid: Array | None = None, kind: pa.DataType = None
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def pooled(count: int, dtype: np.dtype[Any]) -> Array:
+    """Like `np.empty`, in memory that Arrow uses again. Fresh pages cost as much as reading a row does."""
+    return np.frombuffer(pa.allocate_buffer(count * dtype.itemsize), dtype)
+
+
 def text_bytes(array: pa.Array) -> tuple[Array, Array]:
     """A string array's offsets, from 0, and the bytes that they point into."""
     _, offsets, data = array.buffers()

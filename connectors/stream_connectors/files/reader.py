@@ -28,7 +28,7 @@ from stream_connectors.times.values import find_zone
 
 log = logging.getLogger(__name__)
 
-_BLOCK_BYTES, _LEAST_BLOCK_BYTES = 2**21, 2**16
+_BLOCK_BYTES, _LEAST_BLOCK_BYTES = 3 * 2**20, 2**16
 _WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 PathLike = str | os.PathLike[str]

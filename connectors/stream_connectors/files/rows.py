@@ -9,17 +9,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_connectors import ticks
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_arrow, to_numpy
+from stream_connectors.files.arrays import Array, as_text, distinct_texts, pooled, to_arrow, to_numpy
 from stream_connectors.files.number_columns import UNREADABLE, read_numbers
 from stream_connectors.files.spreadsheets import unescape_cell
 from stream_connectors.files.tables import plain
+from stream_connectors.files.values import checked_numbers, read_book_side, read_ids
 from stream_connectors.meaning import words
 from stream_connectors.meaning.columns import Layout
 from stream_connectors.meaning.markets import in_market
@@ -43,7 +42,6 @@ _NIGHT_SESSION = (
     "a night session is dated by its trading day, which need not be its calendar day; "
     "add a column with the calendar date if need be, and name it as the date with --columns"
 )
-_NAN_BITS = np.array(np.nan).view(np.int64)
 
 
 class Block(NamedTuple):
@@ -65,7 +63,7 @@ class _Rows:
     def __init__(self, columns: Mapping[int, Any], layout: Layout) -> None:
         self._columns, self._layout, self._roles = columns, layout, layout.roles
         self._count = count = len(next(iter(columns.values())))
-        self._rows = ticks.blank_ticks(count)
+        self._rows = ticks.blanked(pooled(count, ticks.TICK))
         self._faults: list[tuple[Array, Callable[[int], str]]] = []
         self._idle = np.zeros(count, bool)  # rows that are in order, but no ticks
         self._useful = np.zeros(count, bool)  # rows with a price, a bid, an ask or a feature
@@ -79,7 +77,7 @@ class _Rows:
         for role in self._roles.keys() & words.SIDE_READERS:
             rows["side"] = self._each_row(role, words.SIDE_READERS[role], 0, np.int16)
         if "id" in self._roles:
-            rows["id"] = _ids(plain(self._columns[self._roles["id"]]))
+            rows["id"] = read_ids(plain(self._columns[self._roles["id"]]))
         batch = TickBatch(self._fill_symbols(symbol, escaped), rows, self._candles(at_close), self._depth())
         if features := {place: f"feature {place}" for place in self._layout.features_found}:
             batch = batch._replace(features=self._stacked(features, self._layout.features))
@@ -192,41 +190,13 @@ class _Rows:
         if role == "size" and self._layout.signed_sizes:
             self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
-        least, most = values.min(initial=np.inf), values.max(initial=0)
-        if not 0 < least <= most < ticks.PLAIN or any(
-            least <= it <= most for it in words.NO_PRICES if role in PRICES
-        ):
-            values = self._checked(role, values)
-            field = name if feature else role
-            self._fault(
-                values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
-            )
+        values = checked_numbers(values, role, self._layout.names)
+        field = name if feature else role
+        self._fault(
+            values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
+        )
         if feature or role in PRICES:
             self._useful |= np.isfinite(values)
-        return values
-
-    def _checked(self, role: str, values: Array) -> Array:
-        """Each distinct value that is neither plain nor NumPy's own NaN is read as a single tick's is."""
-        signed, names = role.startswith("feature "), self._layout.names
-        usual = np.isfinite(values)
-        if not signed:
-            usual &= values > 0
-            if np.fmax.reduce(values, initial=0) >= min(words.NO_PRICES):
-                usual &= ~(ticks.is_placeholder(values) | np.isin(values, words.NO_PRICES))
-        odd = np.flatnonzero(~usual & (values.view(np.int64) != _NAN_BITS))
-        if not len(odd):
-            return values
-
-        def read(number: float) -> float:
-            try:
-                return ticks.read_number(
-                    role, None if words.stands_for_none(number, names, role) else number, signed
-                )
-            except InputError:
-                return UNREADABLE
-
-        values, (distinct, codes) = values.copy(), np.unique(values[odd], return_inverse=True)
-        values[odd] = np.array(list(map(read, distinct.tolist())))[codes]
         return values
 
     def _stacked(self, roles: Mapping[int, str], width: int) -> Array:
@@ -239,7 +209,7 @@ class _Rows:
     def _candles(self, at_close: Array | bool) -> Array | None:
         if not self._roles.keys() >= {"open", "high", "low", "price"}:
             return None
-        candles, closes, whole = np.empty(self._count, ticks.CANDLE), self._rows["price"], True
+        candles, closes, whole = pooled(self._count, ticks.CANDLE), self._rows["price"], True
         for field in CANDLE_NUMBERS:
             candles[field] = np.nan if (values := self._numbers(field)) is None else values
             whole &= field == "buy_size" or (values is not None and values.min(initial=1) > 0)
@@ -264,7 +234,7 @@ class _Rows:
         levels = ticks.LEVELS - 1 if whole_sides else max(places) // 4 + 1
         depth = self._stacked(places, 4 * levels).reshape(self._count, levels, 4)
         for name in whole_sides:
-            book = self._each_row(name, partial(_book_side, name), _book_side(name, ""), float)
+            book = self._each_row(name, partial(read_book_side, name), read_book_side(name, ""), float)
             book, start = book.reshape(-1, ticks.LEVELS, 2), ticks.BID if name == "bids" else ticks.ASK
             given = book[:, 0, 0] > 0
             for place, field in enumerate(LEVEL_PARTS[start : start + 2]):
@@ -319,32 +289,3 @@ class _Rows:
         for cells in (plain(column.take(to_arrow(rows))) for column in self._columns.values()):
             filled |= ~np.isnan(read_numbers(cells)) if cells.null_count < len(cells) else False
         return rows[filled]
-
-
-def _book_side(name: str, text: str) -> list[float]:
-    try:
-        levels = [] if ticks.is_blank(text) else msgspec.json.decode(text.replace("'", '"'))
-    except (ValueError, RecursionError):
-        levels = text
-    numbers = ticks.book_side(name, levels)
-    return numbers + [np.nan] * (2 * ticks.LEVELS - len(numbers))
-
-
-def _ids(column: pa.Array) -> Array:
-    if column.null_count == len(column) or column.type == pa.int64():
-        return to_numpy(column, np.int64, NO_ID)
-    if pa.types.is_floating(column.type):
-        values = to_numpy(column.cast(pa.float64()), np.float64, np.nan)
-        whole = (np.abs(values) < 1e16) & (values == np.floor(values))
-        ids = np.where(whole, values, NO_ID).astype(np.int64)
-        others = np.flatnonzero(~whole & (values == values))
-        ids[others] = [ticks.trade_id(value) for value in values[others].tolist()]
-        return ids
-    text = as_text(column)
-    lengths = to_numpy(pc.binary_length(text), np.int32)
-    whole = to_numpy(pc.ascii_is_decimal(text), bool) & (lengths < 19)
-    ids = np.full(len(text), NO_ID)
-    ids[whole] = to_numpy(text.take(to_arrow(np.flatnonzero(whole))).cast(pa.int64()), np.int64)
-    others = np.flatnonzero(~whole & (lengths > 0))
-    ids[others] = [ticks.trade_id(given) for given in text.take(to_arrow(others)).to_pylist()]
-    return ids

@@ -37,7 +37,7 @@ _ROLE_WORDS = {
     "buyer_maker": "side, true being a sell",
     "market": "the market, which parts instruments that share a symbol",
     **dict.fromkeys(("closed", "partial"), "whether the candle is finished"),
-    **dict.fromkeys(("cancelled", "status", "exec_type"), "whether the trade is cancelled"),
+    **dict.fromkeys(("cancelled", "correction", "status", "exec_type"), "whether the trade is cancelled"),
     "millis": "milliseconds",
     "trading_day": "not used",
 } | dict.fromkeys(KINDS, "whether the row is a trade, a quote or a change to the book")
@@ -169,6 +169,7 @@ def _first_layout(
     """The times and the roles. Each column goes into `clear` as it is settled."""
     header, hints = [unescape_cell(name) for name in table.names], given.hints if given else {}
     own = {f"feature {place}": header.index(name) for place, name in enumerate(features) if name in header}
+    meanings = layouts.beside_features(header, meanings, features)
     unnamed = [c for c, meaning in enumerate(meanings) if not (meaning or given or c in own.values())]
     times = {column: meaning for column, meaning in enumerate(meanings) if meaning and meaning.field == "ts"}
     if not given:

@@ -28,6 +28,7 @@ from stream_connectors.meaning.words import (
     OTHER,
     TRADE,
     VOID_READERS,
+    is_flag,
     is_market,
     known_kind,
     plain_word,
@@ -115,8 +116,9 @@ class Evidence:
         for column in claims.get("symbol", []):  # as a contract beside its root
             if column != roles["symbol"] and self._changes(column).sum() > len(self.symbols) // 10 + 2:
                 roles[f"market {column}"] = column
-        if "closed" in roles and not self._words(roles["closed"]) <= {"true", "false", "0", "1"}:
-            del roles["closed"]
+        for role in roles.keys() & {"closed", "partial", "cancelled"}:  # these names may head counts too
+            if not all(map(is_flag, self._distinct(roles[role])[0])):
+                del roles[role]
         for column in spare:
             meaning, words = meanings[column], self._words(column)
             if words and all(map(is_market, words)):

@@ -16,6 +16,7 @@ from stream_connectors.meaning.names import (
     spelling,
     words_of,
 )
+from stream_connectors.meaning.words import KINDS, VOID_READERS
 
 Meanings = list[Meaning | None]
 
@@ -28,7 +29,7 @@ _IN_COMPANY = (
     ("t bp ap", "t=ts bp=bid ap=ask bs=bid_size as=ask_size"),
     ("actionday updatetime", "actionday=date updatetime=ts tradingday=_"),  # CTP
     ("业务日期 最后修改时间", "业务日期=date 最后修改时间=ts 交易日=_"),
-    ("corr cond", "corr=cancelled"),  # TAQ
+    ("corr cond", "corr=correction"),  # TAQ
     ("a1 b1", "a1=ask b1=bid"),  # RiceQuant
     ("amount sell -buy", "sell=buyer_maker"),  # Kaiko
     ("tsrecv bidpx00 -action", "tsrecv=ts tsevent=_ price=_ size=_ side=_"),  # Databento, with an old trade
@@ -115,6 +116,13 @@ def _meanings_of(names: tuple[str, ...]) -> Meanings:
         meanings = [Meaning("ts", 2) if it and it.role == "close_ts" else it for it in meanings]
         meanings = [None if it and it.role in _CANDLE_ROLES else it for it in meanings]
     return meanings
+
+
+def beside_features(names: Sequence[str], meanings: Meanings, features: Sequence[str]) -> Meanings:
+    """A column that the user names as a feature does not also part markets or mark rows."""
+    marks = ("market", *KINDS, *VOID_READERS)
+    pairs = zip(names, meanings, strict=True)
+    return [None if name in features and it and it.role in marks else it for name, it in pairs]
 
 
 def roles_in(meanings: Sequence[Meaning | None]) -> set[str]:

@@ -50,7 +50,8 @@ _ROLE_NAMES = {
     "closed": "closed isclosed isfinal final complete iscomplete confirm confirmed finished "
     "klineclosed isklineclosed candleclosed iscandleclosed barclosed",
     "partial": "partial ispartial incomplete inprogress",
-    "cancelled": "cancelled canceled cancel iscancelled iscanceled busted correction trcorr",
+    "cancelled": "cancelled canceled cancel iscancelled iscanceled busted",
+    "correction": "correction trcorr",
     "status": "status tradestatus",
     "exec_type": "exectype",
     "millis": "updatemillisec millisec millisecond milliseconds msofday 最后修改毫秒",

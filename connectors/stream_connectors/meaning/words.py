@@ -13,8 +13,8 @@ NONES = (-1, -99, -999, -9999, -99999, -9999999999)
 # Stub quotes, and the largest integers in ten-thousandths.
 NO_PRICES = (99999.9999, 199999.99, 214748.3647, 429496.7295, 999999.99, 999999.9999, 99999999.99, 999999999)
 
-_TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes"), True)
-_TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no"), False)
+_TRUTHS = dict.fromkeys(("true", "t", "1", "1.0", "yes", "y"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "0", "0.0", "no", "n"), False)
 _BUYER_IS_MAKER = {True: SELL, False: BUY, None: 0}
 _CANCELLED = re.compile("cancel|correct|bust|break|broken").search
 _OTHER = re.compile(
@@ -30,7 +30,7 @@ _KIND_WORDS = {
     **dict.fromkeys(("trade", "trades", "tradenb", "last", "execute", "execution", ""), TRADE),
     **dict.fromkeys(("bid", "bestbid", "quotebid", "quotebidnb"), BID),
     **dict.fromkeys(("ask", "bestask", "offer", "quoteask", "quoteasknb"), ASK),
-    "quote": QUOTE,
+    **dict.fromkeys(("quote", "quotes", "bbo", "nbbo"), QUOTE),
 }
 # The letters of each role. A is an ask in one, and an added order in the other.
 KINDS = {
@@ -86,15 +86,20 @@ def stands_for_none(value: object, names: Sequence[str], role: str) -> bool:
     return absent and not set(names) <= set(ALL_FIELDS)
 
 
-def _is_flagged(given: object) -> bool:
-    return _TRUTHS.get(word := str(given).strip().lower(), word == "y" or word.lstrip("0").isdigit())
+def is_flag(text: str) -> bool:
+    return text.strip().lower() in _TRUTHS or is_blank(text)
+
+
+def _is_true(given: object) -> bool:
+    return _TRUTHS.get(str(given).strip().lower(), False)
 
 
 # The roles that may mark a row as no tick: an unfinished candle, or a cancelled trade.
 VOID_READERS: dict[str, Callable[[object], bool]] = {
     "closed": lambda given: truth("closed", given) is False,
-    "partial": _is_flagged,
-    "cancelled": _is_flagged,
+    "partial": _is_true,
+    "cancelled": _is_true,
+    "correction": lambda given: _is_true(given) or str(given).strip("0. ").isdigit(),  # a code other than 00
     "status": lambda given: _CANCELLED(str(given).lower()) is not None,
     "exec_type": lambda given: str(given) in ("4", "C", "H"),  # as in FIX, and on Shenzhen's tape
 }

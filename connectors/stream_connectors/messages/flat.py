@@ -8,6 +8,7 @@ from typing import Any
 from stream_connectors.meaning import words
 from stream_connectors.meaning.layouts import (
     as_snapshot,
+    beside_features,
     claims_of,
     meanings_of,
     named_as_snapshot,
@@ -28,10 +29,10 @@ BEARING_ON_FIELDS = _BEARING | {"market", "venue", "loss"}
 
 
 @functools.lru_cache(maxsize=256)
-def keys_by_role(keys: tuple[str, ...]) -> Keys:
+def keys_by_role(keys: tuple[str, ...], features: tuple[str, ...]) -> Keys:
     """What the names alone say. In a file the values have their say too, as in any table."""
     refuse_what_is_no_tick(keys)
-    meanings = meanings_of(keys)
+    meanings = beside_features(keys, meanings_of(keys), features)
     if named_as_snapshot(keys):
         meanings = as_snapshot(keys, meanings)
     found = {}
@@ -54,7 +55,7 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
         return message
     if len(keys) > 256 or sum(map(len, keys)) > 4096:  # too much to remember
         return {key: message[key] for key in (*ALL_FIELDS, *features) if key in message}
-    roles = known.get(keys) or keys_by_role(keys)
+    roles = known.get(keys) or keys_by_role(keys, tuple(features))
     fields = {
         role: None if words.stands_for_none(value := message[key], keys, role) else value
         for role, key in roles.items()

@@ -22,6 +22,7 @@ from stream_connectors.ticks import (
     ALL_FIELDS,
     LOSS,
     MARKET,
+    MAX_SYMBOL_LENGTH,
     NO_PRICE,
     PRICES,
     STALE,
@@ -155,10 +156,9 @@ class PayloadDecoder:
         self.markets.first, self._streaming = dict(state.get("markets", {})), set(state.get("streaming", ()))
 
     def _name(self, topic: str, symbol: object, market: str = "") -> str:
-        given = (
-            symbol if symbol is None or (type(symbol) is str and len(symbol) < 99) else symbol_name(symbol)
-        )
-        return self.markets.name(name_on_topic(self._subscription, topic[:1000], given, market))
+        if symbol is not None and (type(symbol) is not str or len(symbol) > MAX_SYMBOL_LENGTH):
+            symbol = symbol_name(symbol)  # before it is remembered
+        return self.markets.name(name_on_topic(self._subscription, topic[:1000], symbol, market))
 
     def _add_clean(self, topic: str, payload: bytes, arrival_ns: int, waited: bool) -> bool:
         """Adds an array of clean ticks. If any is not, adds none."""
@@ -200,15 +200,11 @@ class PayloadDecoder:
             self.ignored += not taken
 
     def _fields_in(self, message: Any, arrival_ns: int) -> list[Fields]:
-        if (
-            type(message) is dict
-            and self._own.issuperset(message)
-            and not self._paths
-            and not self.known_keys
-        ):
-            return [message]
-        if type(message) is dict and "p_up" in message and "seq" in message:
-            return []  # a signal of ours that came back: it has a price, but is no news
+        if type(message) is dict:
+            if not self._paths and not self.known_keys and message.keys() <= self._own:
+                return [message]
+            if "p_up" in message and "seq" in message:
+                return []  # a signal of ours that came back: it has a price, but is no news
         if self._paths and any(map(self._has_price, found := self._paths.ticks(message))):
             return found
         found = []
@@ -220,11 +216,8 @@ class PayloadDecoder:
             elif type(flat) is not dict:
                 found.append({})
             elif flat.get("loss") is True:
-                found += (
-                    []
-                    if self._recorded
-                    else [{"loss": True, "ts": flat.get("ts"), "symbol": flat.get("symbol")}]
-                )
+                if not self._recorded:
+                    found.append({key: flat.get(key) for key in ("loss", "ts", "symbol")})
             elif self._has_price(fields := by_name(flat, self._features, self.known_keys)):
                 found.append(fields)
             elif "is_metric" not in flat:
