@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import msgspec
+import msgspec.inspect
 
 from stream_connectors.errors import InputError, quoted
 
@@ -24,6 +25,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             name = place.rstrip("`")
             if name and (given := _value_of(name, values)) is not None:
                 fault = f"{fault.partition(', got')[0]}, not {quoted(given)}"
+                if fault.startswith("Invalid enum value"):
+                    fault = f"expected {_choices(cls, name)}, not {quoted(given)}"
             raise InputError(f"setting {name!r}: {fault}" if name else fault) from None
 
     @classmethod
@@ -51,6 +54,15 @@ def _value_of(name: str, values: Any) -> Any:
     for part in name.split("."):
         values = values.get(part) if isinstance(values, Mapping) else None
     return None if isinstance(values, Mapping) else values
+
+
+def _choices(section: type[Section], name: str) -> str:
+    kind: Any = msgspec.inspect.type_info(section)
+    for part in name.split("."):
+        kind = next(field.type for field in kind.fields if field.name == part)
+    kinds = getattr(kind, "types", [kind])
+    words = [repr(value) for each in kinds for value in getattr(each, "values", ())]
+    return " or ".join(words + ["a list" for each in kinds if hasattr(each, "item_type")])
 
 
 def _suggestion(name: str, known: list[str]) -> str:

@@ -84,3 +84,8 @@ def test_a_kernel_is_compiled_once_or_each_time_where_nothing_is_writable(tmp_pa
 
     (tmp_path / "file").touch()
     assert [compiles(tmp_path), compiles(tmp_path), compiles(tmp_path / "file" / "cache")] == [1, 0, 1]
+
+
+def test_a_setting_with_few_choices_names_them():
+    with pytest.raises(InputError, match="expected 'all' or a list, not 'A,B'"):
+        Engine(basket="A,B")
