@@ -10,7 +10,7 @@ from stream_engine.records.iso_times import iso_time
 UNFIT_CANDLES = (
     "candles with one time stamp meet ticks or candles of another length, in one symbol or basket, and a "
     "candle dated at its open would foretell them; say which end the stamp marks with --candle-time open or "
-    'close (candle_time="open" in Python)'
+    'close (candle_time="open" in Python), and give each length a symbol of its own'
 )
 FEWEST_OUT_OF_ORDER = 50
 

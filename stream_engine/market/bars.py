@@ -8,6 +8,7 @@ from stream_connectors.ticks import CLOSE_BAR, STALE
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config.engine import Config
 from stream_engine.market.book import BOOK, amount, is_late, queue_imbalance, show_prices, track
+from stream_engine.market.clock import is_whole_second
 from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
 from stream_engine.records.steps import NOBODY, Piece
 
@@ -20,12 +21,14 @@ BAR = np.dtype(
         ("end", "i8"),  # of the open bar, or else of the last one closed
         ("end_before_leap", "i8"),  # of the last one closed when the symbol's time last leapt
         ("ts", "i8"),  # of the latest tick
+        ("earlier_price", "f8"),  # the tracked price before that time
         ("era", "i8"),
         ("volume", "f8"),
         ("trade_price", "f8"),
         ("net_buys", "i8"),
         ("members", "i8"),
         ("stale", "?"),
+        ("rounded", "?"),  # its stamps, to whole seconds
         ("turned", "?"),  # from trades alone to quotes
         ("turn_shown", "?"),
     ],
@@ -117,6 +120,10 @@ def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -
     elif not bar.ticks:
         _open(bar, entry.ts, bar_ns)
     bar.ticks += 1
+    if entry.ts != bar.ts:
+        bar.earlier_price = state.book[slot].price
+    else:
+        bar.rounded |= is_whole_second(entry.ts) and not (entry.late or entry.candle_ns)
     if tick.price > 0:
         bar.trade_price = tick.price
         bar.volume += amount(tick.size)
@@ -130,7 +137,9 @@ def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -
     for j in range(1, bar.members):
         member = state.basket[slot, j]
         if member != NOBODY and state.bar[member].ts <= entry.ts:  # a later price would be look-ahead
-            state.basket_now[slot, j] = state.book[member].price
+            other = state.bar[member]
+            may_be_later = other.rounded and other.ts == entry.ts and is_whole_second(entry.ts)
+            state.basket_now[slot, j] = other.earlier_price if may_be_later else state.book[member].price
 
 
 @inline

@@ -15,12 +15,14 @@ SERIES = np.dtype(
         ("candles", "i8"),
         ("stamp", "i8"),  # of the latest, as it was given
         ("ts", "i8"),  # and as it was dated
+        ("first_open", "i8"),  # the stamp of the first, if that was at the open and its length unknown
         ("open", "f8"),
         ("high", "f8"),
         ("low", "f8"),
         ("size", "f8"),
         ("length", "i8"),  # the shortest gap between stamps
         ("grid", "i8"),  # the greatest common divisor of those gaps
+        ("at_open", "?"),  # whether `stamp` is
         ("undated", "?"),  # some had a lone stamp, which may mark either end
         ("has_ticks", "?"),
     ],
@@ -29,9 +31,19 @@ SERIES = np.dtype(
 
 
 @inline
+def match_stamp(series: Record, stamp: int, at_open: bool) -> None:
+    """History that is dated at the close may go on with live candles stamped at the open, or the reverse."""
+    if at_open and not series.candles:
+        series.first_open = stamp
+    if at_open != series.at_open:
+        series.stamp += -series.length if at_open else series.length
+        series.at_open = at_open
+
+
+@inline
 def close_time(series: Record, stamp: int, at_open: bool) -> int:
     """For a stamp at the open, the length is known from the second candle on."""
-    if not at_open or not series.candles:
+    if not at_open or stamp == series.first_open:
         return stamp
     if stamp == series.stamp:
         return int(series.ts)

@@ -11,6 +11,7 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, Record, inline, kernel, uncompiled
 from stream_engine.compiled.maths import fading, follow, settling_rate, squash, standardise
 from stream_engine.config.engine import Config
+from stream_engine.market.clock import is_whole_second
 from stream_engine.market.inputs import BASKET_PRESSURE, OWN_COUNT, SEAT_INPUTS, SPANS, seat_count
 from stream_engine.records.stage import ANY_NUMBER, Limits, Stage
 from stream_engine.records.steps import NOBODY, PULSE, Piece, step_count
@@ -27,7 +28,7 @@ _BETTER = 1.4  # a newcomer's lead must be this many times that of the member wh
 # Of each member, the symbol itself first: its recent returns, and the means of their products with
 # themselves, with the symbol's recent returns, and with the symbol's next return.
 RECENT, SQUARE, WITH_OWN, WITH_NEXT = range(4)
-FOLLOWER = np.dtype([("steps", "i8"), ("square_return", "f8")])
+FOLLOWER = np.dtype([("steps", "i8"), ("square_return", "f8"), ("rounded", "i8")])
 SEAT = np.dtype(
     [
         ("member", "i8"),  # its place in the symbol's basket
@@ -41,6 +42,7 @@ SEAT = np.dtype(
 class LeaderState(NamedTuple):
     basket: Array  # the members' slots, this symbol's first; the roster fills it in
     pulse: Array  # after the symbol's latest tick
+    earlier: Array  # the pulse before that tick's time
     follower: Array
     moments: Array
     seats: Array
@@ -63,6 +65,7 @@ class Leaders(Stage[LeaderState]):
         blank = LeaderState(
             np.full(width, NOBODY),
             np.zeros((), PULSE),
+            np.zeros((), PULSE),
             np.zeros((), FOLLOWER),
             np.zeros((4, width)),
             seats,
@@ -72,7 +75,7 @@ class Leaders(Stage[LeaderState]):
         super().__init__(_advance, blank, LeaderSettings(config.bar_ns, np.zeros(width)))
 
     def limits(self) -> Limits:
-        free = dict.fromkeys(["basket", "pulse.ts", "seen.ts"], ANY_NUMBER)
+        free = dict.fromkeys(["basket", "pulse.ts", "earlier.ts", "seen.ts"], ANY_NUMBER)
         return free | {"seats.member": (1, len(self.blank.basket) - 1)}
 
     def leads(self, slot: int) -> list[tuple[float, bool]]:
@@ -89,6 +92,10 @@ def _advance(piece: Piece, state: LeaderState, settings: LeaderSettings) -> None
         while tick < (piece.steps[i].tape_end if i < steps else piece.counts[0].ticks):
             entry = piece.tape[tick]
             if entry.taken and entry.priced:
+                if entry.ts != state.pulse[entry.slot].ts:
+                    state.earlier[entry.slot] = state.pulse[entry.slot]
+                elif is_whole_second(entry.ts) and not (entry.late or entry.candle_ns):
+                    state.follower[entry.slot].rounded = 1
                 _take(state, entry.slot, entry.ts, piece.pulses[tick])
             tick += 1
         if i < steps:
@@ -119,7 +126,9 @@ def _look(state: LeaderState, slot: int, ts: int) -> None:
     for seat in range(state.seats.shape[1]):
         member = state.basket[slot, state.seats[slot, seat].member]
         if member != NOBODY and state.pulse[member].ts <= ts:  # a later pulse would be look-ahead
-            state.seen[slot, seat] = state.pulse[member]
+            rounded = state.follower[member].rounded and is_whole_second(ts)
+            may_be_later = rounded and state.pulse[member].ts == ts
+            state.seen[slot, seat] = state.earlier[member] if may_be_later else state.pulse[member]
 
 
 @inline

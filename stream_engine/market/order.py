@@ -8,7 +8,14 @@ from stream_connectors.ticks import CLOSE_BAR, LOSS
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config.engine import Config
 from stream_engine.market import candles
-from stream_engine.market.candles import SERIES, close_time, is_finer, is_part_of_last, note_candle
+from stream_engine.market.candles import (
+    SERIES,
+    close_time,
+    is_finer,
+    is_part_of_last,
+    match_stamp,
+    note_candle,
+)
 from stream_engine.market.clock import CLOCK, SURE_AFTER, advance, rewinds
 from stream_engine.market.repeats import (
     HISTORY,
@@ -60,12 +67,11 @@ class Order(Stage[OrderState]):
         free = ["ids", "basket", "seen.clock", "seen.mark", "series.stamp", "series.ts", "series.length"]
         free += [
             "series.grid",
+            "series.first_open",
             *(f"clock.{name}" for name in ("ts", "before_leap", "leap_mark", "stray_mark")),
         ]
         free += [f"history.{name}" for name in ("first_ts", "trade_ts", "quote_ts", "highest_id")]
-        return dict.fromkeys(free, ANY_NUMBER) | dict.fromkeys(
-            ["clock.believers", "clock.doubters"], (0, SURE_AFTER)
-        )
+        return dict.fromkeys(free, ANY_NUMBER) | {"clock.believers": (0, SURE_AFTER)}
 
 
 @kernel
@@ -85,26 +91,28 @@ def _advance(piece: Piece, state: OrderState, settings: OrderSettings) -> None:
         is_candle = counts.has_candles and candle.open > 0
         entry.priced = tick.price > 0 or tick.bid > 0 or tick.ask > 0
         undated = is_candle and not candle.at_close and candle_time == candles.UNSTATED
+        at_open = is_candle and not candle.at_close and candle_time == candles.AT_OPEN
         if is_candle:
-            tick.ts = close_time(series, stamp, not candle.at_close and candle_time == candles.AT_OPEN)
-        revises = is_candle and series.candles > 0 and tick.ts == series.ts
+            match_stamp(series, stamp, at_open)
+            tick.ts = close_time(series, stamp, at_open)
+        revises = is_candle and series.candles > 0 and stamp == series.stamp
 
-        if candle_time == candles.UNSTATED and (
-            _meets_finer_data(state, slot, undated, entry.priced and not is_candle)
-            or (revises and undated and is_part_of_last(series, tick, candle))
+        if (revises and (undated or at_open) and is_part_of_last(series, tick, candle)) or (
+            candle_time == candles.UNSTATED
+            and _meets_finer_data(state, slot, undated, entry.priced and not is_candle)
         ):
             tally.unfit += 1
             counts.unfit += 1
             continue
         # A candle is known by its time alone, so that no revision of it makes a second step.
-        mark = stamp if is_candle else mark_of(tick, piece.own_features[i][: counts.own_features])
+        mark = tick.ts if is_candle else mark_of(tick, piece.own_features[i][: counts.own_features])
         if revises or _is_repeat(state, slot, tick, mark):
             state.history[slot].expected *= not revises
             tally.repeats += 1
             continue
 
         _take(state, slot, tick, mark, entry)
-        if is_candle and tick.ts == clock.ts:
+        if is_candle and (tick.ts == clock.ts or stamp > series.stamp):
             note_candle(series, tick, candle, stamp)
         entry.candle_ns = series.length if is_candle else 0
         series.undated |= undated

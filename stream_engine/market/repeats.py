@@ -99,7 +99,7 @@ def remember(history: Record, seen: Array, tick: Record, mark: int, clock: int) 
 @inline
 def redate(history: Record, seen: Array, count: int, clock: int) -> None:
     """Dates the last `count` ticks at `clock`, since their own dates proved too far ahead."""
-    for number in range(max(history.ticks - count, 0), history.ticks):
+    for number in range(max(history.ticks - min(count, REMEMBERED), 0), history.ticks):
         seen[number % REMEMBERED].clock = clock
     history.first_ts = min(history.first_ts, clock)
     history.trade_ts, history.quote_ts = min(history.trade_ts, clock), min(history.quote_ts, clock)

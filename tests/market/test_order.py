@@ -140,3 +140,58 @@ def test_no_outcome_spans_a_loss_and_a_stale_tick_makes_no_call(horizon):
     assert [signal.seq for signal in signals if signal.reason == "stale"] == [30]
     # On the clock an outcome waits for the next tick, since more may come at the very time that it is due.
     assert engine.scorecard()["A"]["scored"] == (30 if horizon == 5 else 28)
+
+
+@pytest.mark.parametrize("bar", ["tick", "1s"])
+@pytest.mark.parametrize(
+    "times",
+    [
+        [86_400, 86_400 * 30, *range(100, 400)],
+        [86_400, *range(100, 120), 86_400 * 2, *range(120, 400)],
+        [86_400 * 9, *range(1000, 1400)],
+    ],
+    ids=["two in a row", "two close together", "one before a pause"],
+)
+def test_wrong_dates_never_freeze_a_symbol(times, bar):
+    engine = Engine(bar=bar)
+    for seconds in [*range(100), *times]:
+        last = engine.update("A", ts=T + seconds, price=100 + seconds % 7)
+    assert pd.Timestamp(last.ts).timestamp() == T + times[-1]
+    assert last.price == 100 + times[-1 if bar == "tick" else -2] % 7
+
+
+@pytest.mark.parametrize("first_gap", [3, 4000])
+def test_candles_stamped_at_the_open_may_begin_with_a_gap(first_gap):
+    table = candles(first_gap + 20, 60).drop(index=range(1, first_gap))
+    signals = updates(Engine(candle_time="open"), table)
+    assert len(signals) == len(table)
+    assert [signal.price for signal in signals[-10:]] == table["price"][-10:].tolist()
+    assert pd.Timestamp(signals[-1].ts) == table["ts"].iloc[-1] + pd.Timedelta(minutes=1)
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 30])
+def test_live_candles_stamped_at_the_open_go_on_from_replayed_ones(overlap):
+    table, engine = candles(60, 60), Engine(candle_time="open")
+    engine.replay(table[:30])
+    live, whole = updates(engine, table[30 - overlap :]), Engine(candle_time="open").replay(table)
+    assert [signal.p_up for signal in live] == whole["p_up"][30:].tolist()
+
+
+def test_candles_of_two_lengths_cannot_share_a_symbol_if_stamped_at_the_open():
+    engine, long = Engine(candle_time="open"), candles(1, 300)
+    updates(engine, long)
+    with pytest.raises(InputError, match="each length a symbol of its own"):
+        updates(engine, long.assign(size=1.0))
+
+
+@pytest.mark.parametrize(("lag", "predictable"), [(0, False), (20, True)])
+def test_a_member_gives_away_nothing_of_a_second_whose_order_is_unknown(lag, predictable):
+    """Two symbols' files with whole-second stamps are merged a second at a time, one symbol first."""
+    random, count = np.random.default_rng(0), 16_000
+    path, follows = 100 + random.normal(size=count).cumsum() / 100, random.random(count) < 0.5
+    ticks = pd.DataFrame({"ts": T + np.arange(count) // 10, "symbol": np.where(follows, "B", "A")})
+    ticks["price"] = np.where(follows, np.roll(path, lag), path)
+    engine = Engine(basket=["A", "B"], horizon=3)
+    engine.replay(ticks[lag:].sort_values(["ts", "symbol"], kind="stable"))
+    card = engine.scorecard()["B"]
+    assert (card["verdict"] != "no edge", card["skill"] > 0.01) == (predictable, predictable)
