@@ -77,6 +77,12 @@ def skill(signals, column="p_up"):
     return 1 - np.mean((signals[column].to_numpy()[:-horizon][moved] - (change[moved] > 0)) ** 2) / 0.25
 
 
+def skill_on_the_clock(signals, horizon):
+    times, prices = signals["ts"].dt.as_unit("ns").astype("int64").to_numpy(), signals["price"].to_numpy()
+    change = prices[np.searchsorted(times, times + pd.Timedelta(horizon).value, "right") - 1] / prices - 1
+    return 1 - np.mean((signals["p_up"] - (change > 0))[np.abs(change) >= 1e-12] ** 2) / 0.25
+
+
 def calibration_error(chances, happened):
     chances = np.asarray(chances)
     bins = np.minimum((chances * 20).astype(int), 19)

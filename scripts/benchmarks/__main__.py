@@ -29,7 +29,7 @@ def line(row: Row) -> str:
     ratio = "" if row.ratio is None else f"{figure(row.ratio)}×"
     target = ""
     if row.target is not None:
-        target = f"≥ {row.target:.2g}×" if ratio else f"{'≥' if row.is_score else '≤'} {row.target:g}"
+        target = f"≥ {row.target:.3g}×" if ratio else f"{'≥' if row.is_score else '≤'} {row.target:g}"
     cells = [
         row.what,
         f"{figure(row.ours)} {row.unit}",

@@ -15,12 +15,13 @@ import stumpy
 
 from scripts.benchmarks.pairs import Row, median, paired, seconds
 from scripts.papers.matching import against_universal_portfolios
+from stream_connectors import read_ticks
 from stream_connectors.files.reader import TickReader
 from stream_engine import Config, Engine
 from stream_engine.estimators import WindowMatchClassifier
 from stream_engine.models.neighbours.model import Neighbours
 from stream_engine.models.neighbours.selectors import SELECTORS
-from stream_engine.records.steps import Steps, blank_steps
+from tests.rig import Rig, Steps, steps_at
 
 STORED = 2048
 PEER_UPDATES = 500
@@ -46,19 +47,17 @@ def rows(data: Path) -> Iterator[Row]:
 
 
 def _steps(file: Path) -> Steps:
-    engine = Engine()
-    rows = np.concatenate([engine.process(batch).rows for batch in TickReader([file])])
-    steps = blank_steps(len(rows))._replace(rows=rows)
-    np.divide(rows["move"], rows["volatility"], out=steps.returns[:, 0], where=rows["move"] != 0)
+    steps = steps_at(Engine().replay(read_ticks(file))["price"].to_numpy())
+    steps.returns[:, 0] = steps.rows["move"] / steps.rows["move"].std()
     return steps
 
 
 def _stage(steps: Steps, **settings: object) -> float:
-    """Storing, searching and mixing, with the memory filled by a first pass."""
-    model = Neighbours(Config.build({"neighbours": settings}))
-    model.reserve(1)
-    model.advance(steps)
-    return 1e6 * seconds(partial(model.advance, steps)) / len(steps.rows)
+    """Storing, searching and mixing, with the queue of outcomes. A first pass fills the memory."""
+    config, half = Config.build({"neighbours": settings}), len(steps.rows) // 2
+    rig = Rig(config, Neighbours(config, 0))
+    rig.advance(steps.part(slice(half)))
+    return 1e6 * seconds(partial(rig.advance, steps.part(slice(half, None)))) / (len(steps.rows) - half)
 
 
 def _estimator(returns: np.ndarray) -> float:

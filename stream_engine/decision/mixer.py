@@ -23,7 +23,7 @@ from stream_engine.records.steps import CONDITIONS, Piece, lessons_of, step_coun
 COIN, ALONE, STACK = range(3)
 FIRST_TRUST = (0.4, 0.2, 0.4)
 SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
-STACK_DRIFT = 1e-3  # of a weight's prior variance, a sample
+STACK_DRIFT = 1e-4  # of a weight's prior variance, a sample
 CONDITION_VARIANCE = 0.15
 SUREST = 7.0  # log odds
 

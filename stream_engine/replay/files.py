@@ -66,7 +66,7 @@ def replay_files(
                 engine = Engine(config)
             process = functools.partial(page.history.process, engine) if page else engine.process
             cautions = _run(reader, ticks, engine, process, writers)
-        give_hints(engine.symbols, names, config)
+        give_hints(engine, names)
         cards = engine.scorecard()
         if write_scores:
             write_scores(cards)

@@ -167,6 +167,15 @@ def test_a_basket_member_with_no_tick_is_pointed_out(file, caplog):
     assert "No tick is of 'b'" in caplog.text
 
 
+def test_a_basket_is_suggested_for_symbols_that_share_their_hours(file, tmp_path, caplog):
+    apart = trending_ticks(100).sort_values("symbol", kind="stable").assign(ts=1_700_000_000 + np.arange(300))
+    replay(saved(apart, tmp_path / "apart.csv"))
+    replay(file, "--basket", "all")
+    assert "--basket all" not in caplog.text
+    replay(file)
+    assert "With --basket all" in caplog.text
+
+
 def test_daily_files_that_become_separate_symbols_are_pointed_out(tmp_path, caplog):
     def files(*names):
         return [saved(trending_ticks(5, ["A"])[["ts", "price"]], tmp_path / f"{name}.csv") for name in names]
