@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,43 +54,50 @@ class Grid(NamedTuple):
         return self.cells(block, dict.fromkeys(columns, pa.string()))
 
     def cells(self, block: bytes, types: Mapping[int, pa.DataType]) -> Cells:
-        """Arrow parses a regular block, with its types or else as text. Any other is cut line by line."""
-        quotes = b'"' in block
+        """Arrow parses the block, with its types or else as text. One that it would misread goes by line."""
+        block = block if block.isascii() else block.decode(errors="replace").encode()
         # Arrow takes a quote after a space for text.
-        spaced = quotes and self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]
-        if not spaced and not (self.width > self.most and self._fills_unnamed(block)):
-            for kinds in (types, dict.fromkeys(types, pa.string())):
-                with suppress(pa.ArrowInvalid):
-                    columns, rows = self._parse(block, kinds)
-                    if not quotes or rows == count_lines(block):
-                        return Cells(columns, rows)
-        return self._by_line(block, list(types))
+        spaced = self.delimiter != " " and f'{self.delimiter} "'.encode() in block[: 2**14]
+        # A row may have something in the cell that the others' trailing separator leaves empty.
+        unnamed = dict.fromkeys(range(int(min(self.most, self.width)), self.width), pa.null())
+        cells = None
+        if not spaced and (not unnamed or self._by_arrow(block, unnamed)):
+            cells = self._by_arrow(block, types) or self._by_arrow(block, dict.fromkeys(types, pa.string()))
+        return cells or self._by_line(block, list(types))
 
-    def _fills_unnamed(self, block: bytes) -> bool:
-        """Whether a row has something in the cell that the others' trailing separator leaves empty."""
-        try:
-            self._parse(block, dict.fromkeys(range(int(self.most), self.width), pa.null()))
-        except pa.ArrowInvalid:
-            return True
-        return False
-
-    def _parse(self, block: bytes, types: Mapping[int, pa.DataType]) -> tuple[dict[int, Any], int]:
+    def _by_arrow(self, block: bytes, types: Mapping[int, pa.DataType]) -> Cells | None:
+        """None if a cell is not of its type, a good row is short, or a quote runs past the end of a line."""
         names = [str(column) for column in range(self.width)]
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(block),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types={names[column]: kind for column, kind in types.items()},
-                include_columns=[names[column] for column in types],
-                null_values=[""],
-                decimal_point=self.decimal,
-            ),
-        )
-        return dict(zip(types, table.columns, strict=True)), len(table)
+        odd: dict[int, list[str] | str] = {}
+
+        def set_aside(row: Any) -> str:
+            fitted = odd[row.number - 1] = self._fit(split_line(row.text, self.delimiter))
+            return "error" if isinstance(fitted, list) and filled_width(fitted) else "skip"
+
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types={names[column]: kind for column, kind in types.items()},
+                    include_columns=[names[column] for column in types],
+                    null_values=[""],
+                    decimal_point=self.decimal,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns, length = dict(zip(types, table.columns, strict=True)), len(table) + len(odd)
+        if b'"' in block and length != count_lines(block):
+            return None
+        faults = [(line, fault) for line, fault in odd.items() if isinstance(fault, str)]
+        return Cells(columns, length, np.delete(np.arange(length), list(odd)) if odd else None, faults)
 
     def _by_line(self, block: bytes, wanted: Sequence[int]) -> Cells:
-        lines = block.decode(errors="replace").split("\n")[:-1]
+        lines = block.decode().split("\n")[:-1]
         rows, numbers, faults = [], [], []
         line = 0
         while line < len(lines):
