@@ -13,6 +13,7 @@ from stream_engine.engine.network_migration import migrate_networks
 from stream_engine.engine.snapshot import Snapshot, by_field, unsound
 from stream_engine.evaluation import tallies
 from stream_engine.market.clock import EARLY_TICKS
+from stream_engine.market.repeats import REMEMBERED
 from stream_engine.models.network.model import Network
 from stream_engine.records.signals import SIGNAL
 
@@ -87,6 +88,10 @@ def _market(move: _Move, horizon: int) -> None:
     ts, seq = move["moves.path.clock"], move["bars.bar.seq"]
     for name in ("order.clock.ts", "order.history.trade_ts", "bars.book.price_ts", "bars.bar.ts"):
         move.put(name, ts)
+    # Its ticks count as too old to be remembered, so any that come again are taken for repeats.
+    move.put("order.history.ticks", np.where(seq > 0, REMEMBERED + 1, 0))
+    move.put("order.history.quote_ts", ts)
+    move.put("order.seen.clock", np.repeat(ts[:, None], REMEMBERED, axis=1))
     move.put("order.clock.ticks", np.where(seq > 0, seq + EARLY_TICKS, 0))
     move.put("order.clock.spacing", move["moves.path.spacing"])
     move.put("order.tally.repeats", move["bars.bar.duplicates"])

@@ -37,3 +37,11 @@ def test_format_1_opens_with_its_record_and_forecasts_as_well_as_before(name):
     assert skill(signals) >= 0.9 * case["next_skill"] > 0
     assert engine.card("A")["scored"] == case["scored_by_then"]
     assert Engine.restore(Snapshot.from_bytes(engine.snapshot().to_bytes())).scorecard() == engine.scorecard()
+
+
+def test_ticks_that_a_format_1_state_has_learned_are_repeats():
+    name = next(name for name, case in CASES.items() if len(case["symbols"]) == 1)
+    snapshot = Snapshot.from_bytes(gzip.decompress((FIXTURES / f"{name}.state.gz").read_bytes()))
+    table = ticks(CASES[name]["symbols"])[: LEARNED + 100]
+    overlapping, new = (Engine.restore(snapshot).replay(table[start:]) for start in (LEARNED - 5000, LEARNED))
+    pd.testing.assert_frame_equal(overlapping, new)
