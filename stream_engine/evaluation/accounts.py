@@ -24,7 +24,7 @@ ACCOUNT = np.dtype(
 )
 
 # Sums over a run of consecutive trades. The evidence is what a verdict may rest on: it has the losses that
-# the figures leave out, and no gain at an estimated spread.
+# the figures leave out, no gain at an estimated spread, and no trade entered at a quote that had gone.
 BLOCK = np.dtype(
     [
         ("ts", "i8"),  # of the last exit

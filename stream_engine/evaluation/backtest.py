@@ -176,6 +176,8 @@ def _take_tick(piece: Piece, state: BacktestState, settings: BacktestSettings, i
             undoes = judge_last_print(market, entry.price) if has_open and not at_open else undoes
             take_print(market, entry, piece.candles[index].open if at_open else entry.price, undoes)
             market.side = tick.side
+        if turn == AT_TICK:
+            market.traded_since = tick.price if tick.price > 0 else 0.0
         usable = market.bid > 0 if standing else prints and (quoted or entry.ts > market.quote_awaited)
         if usable and market.next_due < entry.ts:
             _work_orders(piece, state, settings, entry.slot, index, turn, entry.ts, gap)
@@ -252,7 +254,7 @@ def _book(
     block = blocks[open_block(account, blocks, order.exit_ts)]
     account.bad_prints += bad_print
     account.splits += split
-    if not order.entry_is_estimated and (gross < cost or not (bad_print or split or order.exit_is_estimated)):
+    if not order.entry_in_doubt and (gross < cost or not (bad_print or split or order.exit_is_estimated)):
         add_evidence(account, block, gross, cost)
     if bad_print or split:
         return

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_engine.compiled.kernel import Record, inline
-from stream_engine.evaluation.prints import touch
+from stream_engine.evaluation.prints import has_gone, touch
 
 NEVER = 2**63 - 1
 FLAT, ENTERING, HOLDING, CLOSED = range(4)
@@ -14,8 +14,8 @@ ORDER = np.dtype(
         ("phase", "i1"),
         ("direction", "i1"),
         ("next_direction", "i1"),  # of a call that came when the position may already have been left
-        ("entry_is_estimated", "?"),  # its spread
-        ("exit_is_estimated", "?"),
+        ("entry_in_doubt", "?"),  # its spread is estimated, or its quote had gone
+        ("exit_is_estimated", "?"),  # its spread
         ("steps_left", "i8"),  # of a horizon in steps
         ("held_from", "i8"),  # only later steps count
         ("signal_ts", "i8"),
@@ -92,7 +92,8 @@ def fill(
         return
     order.phase, order.splits = HOLDING, market.splits
     order.entry_ts, order.entry_price, order.entry_mid = ts, price, market.price
-    order.entry_print, order.entry_is_estimated = market.prints, not (quoted or stated)
+    order.entry_print = market.prints
+    order.entry_in_doubt = has_gone(market, order.direction) if quoted else not stated
     if lane.on_clock:  # a trade at the very end of the horizon will do
         order.due = after(ts, lane.length) - (at_tick and not quoted)
         return

@@ -13,6 +13,7 @@ MARKET = np.dtype(
         ("price", "f8"),
         ("bid", "f8"),  # NaN without a quote
         ("ask", "f8"),
+        ("traded_since", "f8"),  # the price of the latest trade, unless a quote has come after it; else 0
         ("spread_bps", "f8"),
         ("side", "i8"),  # the taker's, if the print is a trade that gives it
         ("prints", "i8"),
@@ -53,6 +54,12 @@ def touch(market: Record, direction: int, stated: bool) -> float:
     if market.ask >= market.bid and not stated:
         return float(market.ask if direction > 0 else market.bid)
     return float(market.price * (1 + direction * market.spread_bps / 2e4))
+
+
+@inline
+def has_gone(market: Record, direction: int) -> bool:
+    """Whether a trade beyond the quote shows that it no longer stood, as happens between snapshots."""
+    return bool(market.traded_since > market.ask if direction > 0 else 0 < market.traded_since < market.bid)
 
 
 @inline

@@ -48,8 +48,13 @@ def _doubt(earned: Earnings, risk: float) -> str:
     if earned.have_turned():
         return "the recent ones have lost"
     if not earned.beat_luck(risk):
-        if earned.evidence.value <= 0 < earned.net.value:
-            return "not with the losses that are left out, or without the gains at an estimated spread"
+        if earned.net.value > 0 and (
+            earned.evidence.value <= 0 or 2 * earned.evidence.size < earned.net.size
+        ):
+            return (
+                "not with the losses that are left out, or without the gains at an estimated spread "
+                "or at quotes that trades had already passed"
+            )
         return "that could be luck"
     if not earned.outweigh_a_crash(risk):
         return "the record is too short to rule out a rare loss that takes it all back"

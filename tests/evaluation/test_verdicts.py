@@ -113,3 +113,18 @@ def test_candles_and_trades_years_apart_share_no_spread_and_the_gap_is_named():
 def test_monthly_prices_have_no_gap():
     ticks = trades(prices(trend(0, 100))).assign(ts=pd.date_range("1960", periods=100, freq="MS"))
     assert not any("gap" in note for note in card_after(ticks)["notes"])
+
+
+@pytest.mark.parametrize("carried", [False, True], ids=["own rows", "carried on each trade"])
+def test_quotes_that_lag_the_trades_of_a_random_walk_are_no_edge(carried):
+    price = 100 * np.exp(np.random.default_rng(0).normal(0, 1e-4, 20_000).cumsum())
+    ticks = pd.DataFrame({"symbol": "A", "ts": 1.7e9 + np.arange(len(price)) / 10, "price": price})
+    snapshots = ticks[::10].assign(bid=price[::10] - 0.005, ask=price[::10] + 0.005, price=np.nan)
+    ticks = pd.concat([snapshots, ticks.assign(size=1.0)]).sort_values("ts", kind="stable")
+    engine = Engine()
+    engine.replay(ticks.ffill().dropna() if carried else ticks)
+    card = engine.card("A")
+    assert card["round_trips"] > 1000
+    assert card["net_bps_interval"][0] > 0
+    assert card["verdict"] == PREDICTABLE
+    assert "quotes that trades had already passed" in card["summary"]
