@@ -8,15 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from stream_engine.cli.broker_options import (
-    BrokerUrl,
-    CaFile,
-    CertFile,
-    KeyFile,
-    MqttVersion,
-    Username,
-    endpoint,
-)
+from stream_engine.cli.broker_options import AccessOptions, BrokerUrl
+from stream_engine.cli.option_groups import with_option_groups
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +27,7 @@ Depth = Annotated[
 Candles = Annotated[str | None, Option(metavar="1m", help="The exchange's closed candles instead of trades.")]
 
 
+@with_option_groups
 def bridge(
     exchange: ExchangeName,
     symbols: MarketSymbols,
@@ -42,11 +36,8 @@ def bridge(
     candles: Candles = None,
     ticks_topic: Annotated[str | None, Option(help="ticks/EXCHANGE by default. May hold {symbol}.")] = None,
     config: ExchangeSettings = None,
-    mqtt_version: MqttVersion = None,
-    username: Username = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    access: AccessOptions,
 ) -> None:
     """Publish an exchange's public trades and book, or its candles, as ticks.
 
@@ -63,7 +54,7 @@ def bridge(
 
     topic = f"ticks/{topic_level(exchange)}" if ticks_topic is None else ticks_topic
     check_topic(topic, "the ticks topic")
-    target = endpoint(broker, mqtt_version, username, ca_file, cert_file, key_file)
+    target = access.endpoint(broker)
     require_ccxt()
 
     from stream_connectors.exchanges.bridge import Bridge

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from stream_engine.cli import options
-from stream_engine.cli.engine_options import EngineOptions, with_engine_options
+from stream_engine.cli.engine_options import EngineOptions
 from stream_engine.cli.feed import Rate, Speed, pace
+from stream_engine.cli.option_groups import with_option_groups
 
 if TYPE_CHECKING:
     from stream_engine.service.settings import ServiceConfig
@@ -29,7 +30,7 @@ To attach a client of your own (MQTT 3.1.1), in another terminal:
 """
 
 
-@with_engine_options
+@with_option_groups
 def demo(
     file: Annotated[Path | None, Argument(help="Ticks to feed; generated ones by default.")] = None,
     seconds: Annotated[

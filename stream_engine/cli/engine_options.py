@@ -1,9 +1,6 @@
 """The engine's settings as options, declared once for every command that takes them."""
 
 import dataclasses
-import functools
-import inspect
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -60,22 +57,6 @@ class EngineOptions:
         if self.features is not None:
             flags["features"] = comma_list(self.features) if self.features else []
         return flags
-
-
-def with_engine_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of `EngineOptions` in place of the command's parameter `engine`."""
-    own = list(inspect.signature(command).parameters.values())
-    shared = inspect.signature(EngineOptions).parameters
-    parameters = [each for one in own for each in (shared.values() if one.name == "engine" else [one])]
-
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(engine=EngineOptions(**{name: given.pop(name) for name in shared}), **given)
-
-    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
 
 
 def _parts(text: str) -> list[str]:

@@ -10,15 +10,8 @@ from typer import Option
 
 from stream_connectors.errors import InputError, quoted
 from stream_engine.cli import options
-from stream_engine.cli.broker_options import (
-    BrokerUrl,
-    CaFile,
-    CertFile,
-    KeyFile,
-    MqttVersion,
-    Username,
-    endpoint,
-)
+from stream_engine.cli.broker_options import AccessOptions, BrokerUrl
+from stream_engine.cli.option_groups import with_option_groups
 
 if TYPE_CHECKING:
     from stream_connectors.mqtt.feeding import Pace
@@ -29,6 +22,7 @@ Speed = Annotated[str | None, Option(metavar="X", help="So many times as fast as
 Rate = Annotated[float | None, Option(min=0.001, help="A steady number of ticks a second, instead.")]
 
 
+@with_option_groups
 def feed(
     files: options.TickFiles,
     broker: BrokerUrl = None,
@@ -45,11 +39,8 @@ def feed(
     columns: options.Columns = None,
     features: options.Features = None,
     candle_time: options.CandleTime = None,
-    mqtt_version: MqttVersion = None,
-    username: Username = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    access: AccessOptions,
 ) -> None:
     """Publish recorded ticks to a broker, paced by their times.
 
@@ -71,7 +62,7 @@ def feed(
     topic = "ticks/{symbol}" if ticks_topic is None else ticks_topic
     check_topic(topic, "the ticks topic")
     chosen_pace = pace(speed, rate) or Pace(speed=1)
-    target = endpoint(broker, mqtt_version, username, ca_file, cert_file, key_file)
+    target = access.endpoint(broker)
     reader = TickReader(
         files,
         symbol=symbol,

@@ -6,10 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from stream_engine.cli import options
-from stream_engine.cli.engine_options import EngineOptions, with_engine_options
+from stream_engine.cli.engine_options import EngineOptions
+from stream_engine.cli.option_groups import with_option_groups
 
 
-@with_engine_options
+@with_option_groups
 def replay(
     files: options.TickFiles,
     out: Annotated[Path | None, Option(metavar="FILE", help="Signals, as .csv, .jsonl or .parquet.")] = None,

@@ -14,8 +14,9 @@ from typer import Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli.bridge import Candles, Depth
-from stream_engine.cli.broker_options import BrokerUrl, CaFile, CertFile, KeyFile, MqttVersion, Username
-from stream_engine.cli.engine_options import EngineOptions, with_engine_options
+from stream_engine.cli.broker_options import AccessOptions, BrokerUrl
+from stream_engine.cli.engine_options import EngineOptions
+from stream_engine.cli.option_groups import with_option_groups
 from stream_engine.cli.options import Ray, comma_list
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LAST_RESORT_SECONDS = 4.5
 
 
-@with_engine_options
+@with_option_groups
 def run(
     broker: BrokerUrl = None,
     embedded: Annotated[bool, Option("--embedded", help="Host a broker at that URL, to try things.")] = False,
@@ -64,11 +65,7 @@ def run(
     ] = None,
     ray: Ray = None,
     shards: Annotated[int | None, Option(min=1, help="With --ray: services that share the symbols.")] = None,
-    mqtt_version: MqttVersion = None,
-    username: Username = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    access: AccessOptions,
 ) -> None:
     """Learn from live ticks on MQTT, and publish signals.
 
@@ -100,11 +97,7 @@ def run(
         "metrics_port": metrics_port,
         "quiet_after": quiet_after,
         "journal_mb": journal_mb,
-        "mqtt_version": mqtt_version,
-        "username": username,
-        "ca_file": ca_file,
-        "cert_file": cert_file,
-        "key_file": key_file,
+        **vars(access),
     }
     given = {flag: value for flag, value in flags.items() if value is not None}
     settings = ServiceConfig.build(load_table(engine.config, "service") | given)

@@ -9,13 +9,14 @@ from typer import Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli import options
-from stream_engine.cli.engine_options import EngineOptions, with_engine_options
+from stream_engine.cli.engine_options import EngineOptions
+from stream_engine.cli.option_groups import with_option_groups
 from stream_engine.cli.progress import search_progress
 
 log = logging.getLogger(__name__)
 
 
-@with_engine_options
+@with_option_groups
 def tune(
     files: options.TickFiles,
     out: Annotated[Path, Option(metavar="FILE.toml", help="Where to write the settings, for --config.")],

@@ -5,27 +5,18 @@ from typing import Annotated
 from typer import Option
 
 from stream_connectors.errors import InputError
-from stream_engine.cli.broker_options import (
-    BrokerUrl,
-    CaFile,
-    CertFile,
-    KeyFile,
-    MqttVersion,
-    Username,
-    endpoint,
-)
+from stream_engine.cli.broker_options import AccessOptions, BrokerUrl
+from stream_engine.cli.option_groups import with_option_groups
 
 
+@with_option_groups
 def watch(
     broker: BrokerUrl = None,
     name: Annotated[str | None, Option(help="Only this engine; all on the broker by default.")] = None,
     signals_topic: Annotated[str, Option(help="As given to run.")] = "signals/{symbol}",
     seconds: Annotated[float | None, Option(min=0, help="Stop after so long; else at Ctrl-C.")] = None,
-    mqtt_version: MqttVersion = None,
-    username: Username = None,
-    ca_file: CaFile = None,
-    cert_file: CertFile = None,
-    key_file: KeyFile = None,
+    *,
+    access: AccessOptions,
 ) -> None:
     """Show a running engine's prices, forecasts and skill. Without a terminal, print plain lines.
 
@@ -44,7 +35,7 @@ def watch(
     from stream_engine.view.screen import show
     from stream_engine.view.stopping import until_stopped
 
-    board = Board(endpoint(broker, mqtt_version, username, ca_file, cert_file, key_file), name, signals_topic)
+    board = Board(access.endpoint(broker), name, signals_topic)
     try:
         asyncio.run(until_stopped([board.listen(), show(board, Console())], seconds))
     except BrokerLost as error:
