@@ -10,9 +10,8 @@ async def main(url="mqtt://127.0.0.1:1883"):
     async with Calls(url) as calls:
         print("following", url, flush=True)
         async for symbol, horizon, direction, _signal in calls:
-            print(
-                repr(symbol), horizon, {1: "up", -1: "down", 0: "no call"}[direction], flush=True
-            )  # act here
+            call = {1: "up", -1: "down", 0: "no call"}[direction]
+            print(repr(symbol), horizon, call, flush=True)  # act here
 
 
 if __name__ == "__main__":

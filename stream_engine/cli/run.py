@@ -78,7 +78,8 @@ def run(
       stream-engine run --ray local --shards 2 --symbols BTCUSDT,ETHUSDT,SOLUSDT
     """
     for stop_signal in _STOP_SIGNALS:
-        signal.signal(stop_signal, lambda *_: os._exit(0))  # an exception could be swallowed by the compiler
+        # Until the engine runs, leave at once: numba can swallow an exception while it compiles.
+        signal.signal(stop_signal, lambda *_: os._exit(0))
 
     from stream_engine.config.loading import load_table
     from stream_engine.service.settings import ServiceConfig

@@ -73,7 +73,7 @@ class Driver:
                     serve_metrics(settings.metrics_host, settings.metrics_port, self.status)
                 )
             await self._claim_name()
-            keepers = [asyncio.create_task(self._keep(shard)) for shard in self._shards]
+            keepers = [asyncio.create_task(self._keep_running(shard)) for shard in self._shards]
             announcing = announce(settings, self._shards[0].ticks_topic, self.status, self._stopping)
             others = [asyncio.create_task(job) for job in (announcing, self._stopping.wait())]
             done, _ = await asyncio.wait(keepers + others, return_when=asyncio.FIRST_COMPLETED)
@@ -92,17 +92,17 @@ class Driver:
         reconnector = Reconnector(self._settings.endpoint(), self._stopping)
         await reconnector.keep_running(lambda: claim_name(self._settings, started_ns))
 
-    async def _keep(self, shard: ShardConfig) -> None:
+    async def _keep_running(self, shard: ShardConfig) -> None:
         pause, complaint = 0.0, ""
         while not self._stopping.is_set():
             began = time.monotonic()
             try:
-                await self._live_once(shard, await self._home(shard))
+                await self._run_actor(shard, await self._home(shard))
                 continue
-            except _Away as error:
+            except _NodeAway as error:
                 trouble = str(error)
             except ray.exceptions.RayTaskError as error:
-                # What stops a first start needs a person. Later it may be only a dying actor's lock.
+                # A first start that fails needs a person. A later one may only have met the old actor's lock.
                 if shard.number not in self._been_online:
                     raise (error.cause if isinstance(error.cause, InputError) else error) from None
                 trouble = f"it failed: {error.cause!r}; starting it again"
@@ -124,7 +124,7 @@ class Driver:
         name = Path(shard.state).name
         homes = [node for node, places in zip(nodes, listings, strict=True) if place in places]
         if not homes and place.note(self._state).exists():
-            raise _Away(
+            raise _NodeAway(
                 f"no node has {shard.state}; waiting for its node to join. If that state is lost for good, "
                 f"delete {name}{layout.NOTE} beside it, and the shard's symbols start afresh"
             )
@@ -137,7 +137,7 @@ class Driver:
         self._nodes[shard.number] = home["NodeID"]
         return home
 
-    async def _live_once(self, shard: ShardConfig, node: Node) -> None:
+    async def _run_actor(self, shard: ShardConfig, node: Node) -> None:
         if self._stopping.is_set():
             return
         actor = ray.remote(Shard).options(max_concurrency=2, **_on(node)).remote()
@@ -167,7 +167,7 @@ class Driver:
         layout.note_placed(shard, self._config, host)
 
 
-class _Away(Exception):
+class _NodeAway(Exception):
     """A shard's state exists, but on no node that is in the cluster now."""
 
 

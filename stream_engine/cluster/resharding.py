@@ -18,6 +18,7 @@ from stream_connectors.errors import InputError, quoted
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import BrokerLost
 from stream_engine.cluster import layout
+from stream_engine.cluster.event_loop import run_on_plain_loop
 from stream_engine.config import Config
 from stream_engine.engine.changes import check_fits
 from stream_engine.engine.core import Engine
@@ -119,7 +120,7 @@ def _subscribe(settings: ServiceConfig, config: Config) -> None:
 
     with contextlib.closing(StateFolder(settings.state, config)) as folder:
         try:
-            _run(subscribe(folder.session(settings.name)))
+            run_on_plain_loop(subscribe(folder.session(settings.name)))
         except BrokerLost as error:
             raise InputError(f"changing --shards needs the broker: {error}; check --broker") from None
         folder.journal.note(subscriptions=settings.subscriptions)
@@ -140,7 +141,7 @@ def _hand_over(place: layout.Place, given: ServiceConfig, fields: Fields) -> dic
     symbols = [*dict.fromkeys([*known, *place.own(given.symbols, config)])]
     if has_session and symbols:
         quiet = msgspec.structs.replace(given, hummingbot=(), metrics_port=None)
-        _run(_catch_up(Service(place.settings(quiet, symbols), config, fields)))
+        run_on_plain_loop(_catch_up(Service(place.settings(quiet, symbols), config, fields)))
     with contextlib.closing(StateFolder(path, config)) as folder:
         engine, journal = folder.engine, folder.journal
         shelved = {name: _Stored(journal.shelved(name) or b"", True) for name in journal.shelved_symbols()}
@@ -186,7 +187,7 @@ def _retire(place: layout.Place, settings: ServiceConfig) -> Path:
         session = journal.notes.get("session")
     if session:
         with contextlib.suppress(BrokerLost):  # it then expires by itself
-            _run(mqtt.end_session(settings.endpoint(), session))
+            run_on_plain_loop(mqtt.end_session(settings.endpoint(), session))
     target = state / "retired" / time.strftime(f"%Y%m%dT%H%M%S-{folder.name if place.count else 'engine'}")
     target.parent.mkdir(exist_ok=True)
     if place.count:
@@ -195,9 +196,3 @@ def _retire(place: layout.Place, settings: ServiceConfig) -> Path:
     for path in [*folder.glob("checkpoint-*"), *folder.glob(f"{JOURNAL}*")]:
         path.rename(target / path.name)
     return target
-
-
-def _run(job: Any) -> None:
-    # Ray may have made uvloop the default, under which the MQTT client fails.
-    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        runner.run(job)

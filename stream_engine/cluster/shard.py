@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from stream_engine.cluster.event_loop import run_on_plain_loop
 from stream_engine.cluster.layout import ShardConfig
 from stream_engine.config import Config
 from stream_engine.service.mqtt.live import Service
@@ -24,9 +25,7 @@ class Shard:
     def run(self, settings: ShardConfig, config: Config, fields: Mapping[str, Any] | None) -> None:
         logging.basicConfig(format=f"shard {settings.number}: %(message)s", level=logging.WARNING, force=True)
         self._service = service = Service(settings, config, fields)
-        # Ray may have made uvloop the default, under which the MQTT client fails.
-        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            runner.run(_serve(service, self._stopping))
+        run_on_plain_loop(_serve(service, self._stopping))
 
     def status(self) -> dict[str, Any] | None:
         """None until the state is open."""

@@ -11,13 +11,13 @@ from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import Publication
 from stream_connectors.mqtt.reconnecting import Reconnector
 from stream_engine.service.counters import Counters
-from stream_engine.service.health.monitor import OFFLINE, Health
+from stream_engine.service.health.monitor import MOST_QUIET_SYMBOLS, OFFLINE, Health
 from stream_engine.service.settings import ServiceConfig
 
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
-# A trouble of any shard is the engine's; of the rest, the engine has its best shard's.
+# The engine has the worst trouble of any shard. If none has one, it has the health of its best shard.
 _LAST = ("ok", "warming_up", "waiting")
 _TELLING_FIRST = (*(health for health in get_args(Health) if health not in _LAST), *_LAST)
 _SUMMED = ("symbols", "tick_rate", "unconfirmed", *Counters.__annotations__)
@@ -28,6 +28,7 @@ def combined(statuses: Sequence[dict[str, Any] | None]) -> dict[str, Any]:
     running = [status for status in statuses if status]
     online = sum(status["state"] == "online" for status in running)
     healths = {status["health"] if status else "disconnected" for status in statuses}
+    quiet = [name for status in running for name in status["quiet_symbols"] or ()]
 
     def worst(name: str) -> float | None:
         return max((status[name] for status in running if status[name] is not None), default=None)
@@ -37,7 +38,7 @@ def combined(statuses: Sequence[dict[str, Any] | None]) -> dict[str, Any]:
         "health": min(healths, key=_TELLING_FIRST.index),
         "shards": len(statuses),
         "shards_online": online,
-        "quiet_symbols": [name for status in running for name in status["quiet_symbols"] or ()][:20],
+        "quiet_symbols": quiet[:MOST_QUIET_SYMBOLS],
         "session_seconds": worst("session_seconds"),
         "lag_seconds": worst("lag_seconds"),
         "silent_seconds": worst("silent_seconds"),

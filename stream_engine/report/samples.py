@@ -10,7 +10,8 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.compiled.kernel import Array
 from stream_engine.engine.core import Engine
 
-MOST_SAMPLES, FEWEST_SAMPLES = 32, 4  # of one symbol and horizon: from this many to twice as many
+# Each symbol and horizon aims at a number of samples within these bounds, and may hold twice that.
+MOST_SAMPLES, FEWEST_SAMPLES = 32, 4
 ALL_SAMPLES = 2000  # shared among the symbols and horizons
 SMALLEST_PIECE = 32  # ticks for each symbol
 

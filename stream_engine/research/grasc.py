@@ -1,4 +1,4 @@
-"""GRASC-F's pipeline for one choice of parameters: segments, alphabet, histograms and k-NN."""
+"""GRASC-F's experiment for one choice of parameters: segments, alphabet, histograms and k-NN."""
 
 import functools
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
     directions: Array  # for those after the training set: 1, -1, or 0 if rejected
 
 
-class Pipeline:
+class Experiment:
     def __init__(self, windows: Array, labels: Array, training: int, k: int) -> None:
         """`windows` are rows of log prices, and the first `training` of them teach."""
         self.windows, self.labels, self.training, self.k = windows, labels, training, k

@@ -17,7 +17,7 @@ from stream_engine.config.receptors import AlphabetConfig, Length
 from stream_engine.config.section import Section
 from stream_engine.records.steps import LEVEL
 from stream_engine.research.genetic import Choice, Integer, Parameter, Progress, Real, Values, search
-from stream_engine.research.grasc import Fitted, Pipeline
+from stream_engine.research.grasc import Experiment, Fitted
 from stream_engine.research.tracked import tracked_prices
 
 FEWEST_WINDOWS = 40
@@ -68,7 +68,7 @@ class Study:
     config: StudyConfig
     parameters: Values  # the search's winner
     fitness: float  # on the validation set
-    pipeline: Pipeline
+    experiment: Experiment
     fitted: Fitted
     windows: Array  # those of the test set, counted from 0 in the series
     directions: Array  # for each: 1 up, -1 down, 0 rejected
@@ -81,7 +81,7 @@ class Study:
         ups = int((self.actual[called] > 0).sum())
         baseline = max(ups, calls - ups) / calls if calls else None
         p_value = float(bdtrc(right - 1, calls, baseline)) if right else 1.0
-        training = self.pipeline.training
+        training = self.experiment.training
         return {
             "verdict": EDGE if p_value < SIGNIFICANCE else NO_EDGE,
             "accuracy": right / calls if calls else None,
@@ -114,12 +114,12 @@ def study(prices: ArrayLike, window: int, *, progress: Progress | None = None, *
                 f"the price {'rises' if part[0] > 0 else 'falls or stays'} after every {name} window, and "
                 "both classes are needed; use a shorter window or a longer series"
             )
-    pipeline = Pipeline(windows, labels, training, config.k)
+    experiment = Experiment(windows, labels, training, config.k)
 
     def fit(values: Values, end: int) -> Fitted:
         rules = {name: values[name] for name in _RANGES}
         alphabet = AlphabetConfig(shortest=config.shortest, longest=config.longest, **rules)
-        return pipeline.fit(values["breakpoints"], alphabet, end)
+        return experiment.fit(values["breakpoints"], alphabet, end)
 
     def fitness(values: Values) -> float:
         if values["initial_strength"] <= values["min_strength"]:
@@ -145,7 +145,7 @@ def study(prices: ArrayLike, window: int, *, progress: Progress | None = None, *
     fitted, test = fit(winner.values, len(labels)), np.arange(tested, len(labels))
     validated, directions = np.split(fitted.directions, [tested - training])
     best = fitness_of(validated, labels[training:tested], config.min_coverage)
-    return Study(config, winner.values, best, pipeline, fitted, test, directions, labels[test])
+    return Study(config, winner.values, best, experiment, fitted, test, directions, labels[test])
 
 
 def fitness_of(directions: Array, labels: Array, min_coverage: float) -> float:

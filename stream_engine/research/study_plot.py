@@ -16,9 +16,9 @@ _UP, _DOWN, _NEITHER = "#0072b2", "#d55e00", "#888888"
 
 def draw(study: Study) -> go.Figure:
     """The first test windows with their fitted lines, and under them the commonest receptors."""
-    alphabet, segmented, training = study.fitted.alphabet, study.fitted.segmented, study.pipeline.training
+    alphabet, segmented, training = study.fitted.alphabet, study.fitted.segmented, study.experiment.training
     alive = np.count_nonzero(alphabet.strengths)
-    held, labels = study.fitted.histograms[:training].T > 0, study.pipeline.labels[:training]
+    held, labels = study.fitted.histograms[:training].T > 0, study.experiment.labels[:training]
     commonest = np.lexsort((-alphabet.strengths, -held.sum(axis=1)))[: min(alive, _ROWS * _COLUMNS)]
     held = held[commonest]
     ups, downs = (held & (labels > 0)).sum(axis=1), (held & (labels < 0)).sum(axis=1)
@@ -44,7 +44,7 @@ def draw(study: Study) -> go.Figure:
 
     pieces = segmented.pieces
     for place, window in enumerate(study.windows[:_WINDOWS]):
-        prices, own = study.pipeline.windows[window] * 1e4, slice(*pieces.bounds[window : window + 2])
+        prices, own = study.experiment.windows[window] * 1e4, slice(*pieces.bounds[window : window + 2])
         steps, heights = _corners(pieces.slopes[own] * 1e4, pieces.durations[own])
         heights += np.mean(prices - np.interp(np.arange(len(prices)), steps, heights))
         cell = {"row": 1, "col": 1 + place * span}

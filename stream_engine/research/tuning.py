@@ -197,9 +197,8 @@ def _shares_before(groups: Array) -> Array:
     """For each item, the share of its group that comes before it."""
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     shares = np.empty(len(groups))
-    shares[order] = (np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)) / sizes[
-        groups[order]
-    ]
+    ranks = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    shares[order] = ranks / sizes[groups[order]]
     return shares
 
 

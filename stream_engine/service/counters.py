@@ -15,7 +15,7 @@ class Counters:
     rejected: int = 0
     ignored: int = 0  # heartbeats, signals, and other topics' or symbols' ticks
     retained: int = 0
-    duplicates: int = 0  # trades with an id seen before
+    duplicates: int = 0  # ticks that repeat an earlier one, by their id or their contents
     redelivered: int = 0
     dropped: int = 0  # QoS 0 messages that came faster than they could be taken
     broker_dropped: int = 0  # times that the broker dropped messages; it does not say how many

@@ -18,7 +18,7 @@ from stream_engine.service.feed_gaps import FeedGaps
 from stream_engine.service.settings import ServiceConfig
 from stream_engine.service.transport import Message
 
-_ENGINE_TOPICS = (*(f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")),)
+_ENGINE_TOPICS = [f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")]
 _TOPICS_REMEMBERED = 10_000
 _TICKS_RECALLED = 20_000  # from the journal, to know where each symbol's ids stood
 _NOTE = "decoder "

@@ -15,7 +15,7 @@ from stream_engine.engine.stored.entries import FORMAT, Entry
 from stream_engine.engine.stored.journal import Journal
 from stream_engine.records.signals import SignalBatch
 from stream_engine.service.counters import Counters
-from stream_engine.service.publish_changes import Changes
+from stream_engine.service.publish_changes import ChangeFilter
 from stream_engine.service.settings import ServiceConfig
 
 ARRAY_SIGNALS = 256  # keeps a message under the 128 KiB that some brokers allow
@@ -24,7 +24,7 @@ _WORTH_A_THREAD = 4096  # signals
 _ENTRIES_AT_HAND = 4  # the latest; any others that are still to be sent are read back
 
 _encode = msgspec.json.Encoder().encode
-_helper = ThreadPoolExecutor(1, "outbox")
+_encoding_thread = ThreadPoolExecutor(1, "outbox")
 
 
 class Outbox:
@@ -36,7 +36,7 @@ class Outbox:
         self._topic = functools.lru_cache(2**15)(settings.signal_topic)
         self._at_hand: deque[Entry] = deque(maxlen=_ENTRIES_AT_HAND)
         self._prepared: tuple[int, Future[list[Publication]]] | None = None
-        self._changes = Changes(journal.notes)
+        self._changes = ChangeFilter(journal.notes)
         if settings.publish != "changes":
             journal.note(**self._changes.forget_all())
 
@@ -73,7 +73,7 @@ class Outbox:
     def prepare(self, entries: Sequence[Entry]) -> None:
         """Starts writing a large entry's messages on another thread, to use the wait for the disk."""
         if entries and len(entries[0].signals) >= _WORTH_A_THREAD and self._sent >= self._journal.last:
-            self._prepared = entries[0].position, _helper.submit(self._publications, entries[0])
+            self._prepared = entries[0].position, _encoding_thread.submit(self._publications, entries[0])
 
     def add(self, entry: Entry) -> None:
         """Takes an entry that has been committed."""

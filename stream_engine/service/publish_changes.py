@@ -9,7 +9,7 @@ from stream_engine.records.signals import SignalBatch
 _NOTE = "said "
 
 
-class Changes:
+class ChangeFilter:
     """What was last said of each symbol and horizon is noted in the journal, so it outlasts a restart."""
 
     def __init__(self, notes: Mapping[str, Any]) -> None:

@@ -24,7 +24,7 @@ _decode_signals = msgspec.json.Decoder(Signal | list[Signal]).decode
 _RETRY_SECONDS = 1.0
 
 
-class Score(msgspec.Struct):
+class ShownScore(msgspec.Struct):
     """The part of a published card that is shown."""
 
     symbol: str
@@ -39,7 +39,7 @@ class Score(msgspec.Struct):
 class Track:
     prices: deque[float] = field(default_factory=lambda: deque(maxlen=PRICES_KEPT))
     signal: Signal | None = None
-    score: Score | None = None
+    score: ShownScore | None = None
     heard_at: float = 0.0  # of the signal
     scored_at: float = 0.0
 
@@ -84,10 +84,12 @@ class Board:
             if self._is_status(topic):
                 self.engines[unquote(topic.split("/")[1])] = msgspec.json.decode(payload, type=Status)
             elif self._is_score(topic):
-                score = msgspec.json.decode(payload, type=Score)
+                score = msgspec.json.decode(payload, type=ShownScore)
                 for horizon, card in (score.by_horizon or {str(score.horizon): {}}).items():
                     track = self._track(score.symbol, horizon)
-                    track.score = msgspec.convert({"symbol": score.symbol, **card}, Score) if card else score
+                    track.score = (
+                        msgspec.convert({"symbol": score.symbol, **card}, ShownScore) if card else score
+                    )
                     track.scored_at = time.monotonic()
             elif self._is_signal(topic):
                 signals = _decode_signals(payload)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_engine import Config
 from stream_engine.records.signals import SIGNAL, SignalBatch
-from stream_engine.service.publish_changes import Changes
+from stream_engine.service.publish_changes import ChangeFilter
 from tests.live import START_NS, unbroken_signals
 from tests.service.driving import SECOND, published, tick
 
@@ -32,7 +32,7 @@ def test_a_withheld_call_is_sent_after_all_if_no_later_one_comes_in_time():
     rows = np.zeros(2, SIGNAL)
     rows["seq"], rows["direction"], rows["ts"] = [1, 2], 1, [0, 4 * SECOND]
     rows["expires"] = rows["ts"] + 10 * SECOND
-    changes, withheld = Changes({}), np.zeros(2, bool)
+    changes, withheld = ChangeFilter({}), np.zeros(2, bool)
     changes.withhold(SignalBatch(["A"], ["10s"], rows), withheld, 0, {})
     assert withheld.tolist() == [False, True]
     renewed = [[one.rows["seq"].item() for one in changes.renewals(now * SECOND)] for now in (4, 5, 6)]

@@ -14,7 +14,7 @@ import ccxt.async_support
 from stream_connectors.errors import InputError
 from stream_connectors.exchanges import venues
 from stream_connectors.exchanges.dialects import keep_buy_size
-from stream_connectors.exchanges.history import ATTEMPTS, History, present_ms
+from stream_connectors.exchanges.history import ATTEMPTS, Pager, present_ms
 from stream_connectors.exchanges.spool import Spool
 from stream_connectors.files.writing import write_ticks
 
@@ -79,7 +79,7 @@ class Download:
             start_ms, known = spool.resume(name, self._since_ms)
             if start_ms > self._since_ms:
                 log.info("%s: going on from %s", name, _date(start_ms))
-            async for page in History(self._exchange, symbol, self._candles).pages(start_ms, until_ms, known):
+            async for page in Pager(self._exchange, symbol, self._candles).pages(start_ms, until_ms, known):
                 spool.add(name, page)
                 done = (place + (page.reached_ms - self._since_ms) / span) / len(self._symbols)
                 progress(done, f"{name} up to {_date(page.reached_ms)}")

@@ -53,7 +53,7 @@ async def present_ms(exchange: Exchange) -> int:
     return now
 
 
-class History:
+class Pager:
     def __init__(self, exchange: Exchange, symbol: str, candles: str | None) -> None:
         self._exchange, self._symbol, self._candles = exchange, symbol, candles
         self.length_ms = venues.candle_ms(exchange, candles) if candles else 0

@@ -13,7 +13,7 @@ from typing import Any, Self
 from stream_connectors.mqtt import client as mqtt
 from stream_connectors.mqtt.broker import DEFAULT_URL, Broker, BrokerLost
 from stream_connectors.mqtt.reconnecting import Reconnector
-from stream_connectors.mqtt.standing import Change, Horizon, Signal, Standing
+from stream_connectors.mqtt.standing import CallChange, HorizonLabel, ReceivedSignal, Standing
 from stream_connectors.mqtt.topics import check_filter, topic_level
 
 _EXPIRY_CHECK_SECONDS = 0.02
@@ -41,7 +41,7 @@ class Calls:
         self._signals_filter = re.sub(r"[^/]*\{(symbol|horizon)\}.*", "#", signals_topic)
         check_filter(self._signals_filter, "the signals topic")
         self._standing = Standing()
-        self._unread: deque[Change] = deque()
+        self._unread: deque[CallChange] = deque()
         self._following: asyncio.Task[None] | None = None
         self._thread: threading.Thread | None = None
 
@@ -50,12 +50,12 @@ class Calls:
         """Whether the broker is reached, and says that the engine is running."""
         return self._standing.online
 
-    def direction(self, symbol: str, horizon: Horizon | None = None) -> int:
+    def direction(self, symbol: str, horizon: HorizonLabel | None = None) -> int:
         """1 or -1, or 0 if no call stands. Write the horizon as the engine does; the default is its first."""
         signal = self.latest(symbol, horizon)
         return int(signal["direction"]) if signal else 0
 
-    def latest(self, symbol: str, horizon: Horizon | None = None) -> Signal | None:
+    def latest(self, symbol: str, horizon: HorizonLabel | None = None) -> ReceivedSignal | None:
         """The signal of the call that stands, or None."""
         if self._following is None:
             raise RuntimeError("Calls follows the broker only inside `with` or `async with`")
@@ -82,7 +82,7 @@ class Calls:
         self._following.cancel()
         await asyncio.gather(self._following, return_exceptions=True)
 
-    async def __aiter__(self) -> AsyncIterator[Change]:
+    async def __aiter__(self) -> AsyncIterator[CallChange]:
         """Each change, in order."""
         if self._following is None or self._thread:
             raise RuntimeError("`async for` needs Calls to be opened by `async with`")
@@ -156,7 +156,7 @@ class Calls:
             await asyncio.sleep(_EXPIRY_CHECK_SECONDS)
             self._tell(self._standing.changes(time.time()))
 
-    def _tell(self, changes: list[Change]) -> None:
+    def _tell(self, changes: list[CallChange]) -> None:
         if changes and not self._thread:
             self._unread += changes
             if len(self._unread) > _UNREAD_CHANGES:  # a reader so far behind gets each call's last change

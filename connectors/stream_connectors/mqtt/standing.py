@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-Horizon = int | str
-Key = tuple[str, Horizon]
+HorizonLabel = int | str
+Key = tuple[str, HorizonLabel]
 
 
-class Signal(dict[str, Any]):
+class ReceivedSignal(dict[str, Any]):
     """A signal's JSON. Its fields can also be read as attributes, like those of `Engine.update`'s."""
 
     def __getattr__(self, field: str) -> Any:
@@ -19,20 +19,20 @@ class Signal(dict[str, Any]):
         return self[field]
 
 
-class Change(NamedTuple):
+class CallChange(NamedTuple):
     """A call has begun, turned or ended. With a direction of 0 there is no signal."""
 
     symbol: str
-    horizon: Horizon
+    horizon: HorizonLabel
     direction: int
-    signal: Signal | None
+    signal: ReceivedSignal | None
 
 
 class _Head(msgspec.Struct):
     """The fields that decide whether a signal stands."""
 
     symbol: str
-    horizon: Horizon
+    horizon: HorizonLabel
     seq: int
     ts: datetime
     direction: int
@@ -41,11 +41,11 @@ class _Head(msgspec.Struct):
 
 class _Status(msgspec.Struct):
     state: str
-    horizon: Horizon | None = None
+    horizon: HorizonLabel | None = None
 
 
 class _Call(NamedTuple):
-    signal: Signal
+    signal: ReceivedSignal
     until: float
 
 
@@ -54,13 +54,13 @@ class Standing:
 
     def __init__(self) -> None:
         self.online = False
-        self._first_horizon: Horizon | None = None
+        self._first_horizon: HorizonLabel | None = None
         self._last: dict[Key, tuple[int, float]] = {}  # the seq and time of the last signal taken
         self._calls: dict[Key, _Call] = {}
         self._told: dict[Key, int] = {}  # the calls that `changes` has announced
         self._touched: dict[Key, None] = {}
 
-    def latest(self, symbol: str, horizon: Horizon | None, now: float) -> Signal | None:
+    def latest(self, symbol: str, horizon: HorizonLabel | None, now: float) -> ReceivedSignal | None:
         call = self._calls.get((symbol, horizon or self._first_horizon or 0))
         return call.signal if call and self.online and now < call.until else None
 
@@ -79,7 +79,7 @@ class Standing:
         """What stood is not revived when the engine is back, since what replaced it may have been missed."""
         self.online, self._calls = False, {}
 
-    def hear_signals(self, payload: bytes, now: float) -> list[Change]:
+    def hear_signals(self, payload: bytes, now: float) -> list[CallChange]:
         """Takes a signal or an array of them, and passes over anything else."""
         changes = []
         try:
@@ -91,7 +91,7 @@ class Standing:
             pass
         return changes
 
-    def changes(self, now: float) -> list[Change]:
+    def changes(self, now: float) -> list[CallChange]:
         """What has changed with the passing of time, or with the engine's state."""
         self._touched |= dict.fromkeys(self._told)
         return self._announce(now)
@@ -106,17 +106,17 @@ class Standing:
         self._first_horizon = self._first_horizon or head.horizon
         if head.direction and head.expires:
             # If the feed's clock is ahead of ours, a call still lasts no longer than its horizon.
-            self._calls[key] = _Call(Signal(fields), head.expires.timestamp() - max(made - now, 0))
+            self._calls[key] = _Call(ReceivedSignal(fields), head.expires.timestamp() - max(made - now, 0))
         else:
             self._calls.pop(key, None)
 
-    def _announce(self, now: float) -> list[Change]:
+    def _announce(self, now: float) -> list[CallChange]:
         changes = []
         for key in self._touched:
             signal = self.latest(*key, now)
             direction = signal["direction"] if signal else 0
             if direction != self._told.pop(key, 0):
-                changes.append(Change(*key, direction, signal))
+                changes.append(CallChange(*key, direction, signal))
             if direction:
                 self._told[key] = direction
         self._touched = {}

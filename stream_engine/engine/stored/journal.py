@@ -19,7 +19,7 @@ JOURNAL = "journal.db"
 MARK_BYTES = 8
 
 _MARKS_KEPT = 2**17  # twice as many as an MQTT broker has ids for
-_MARKS_AT_ONCE = 256  # are let go
+_MARKS_AT_ONCE = 256  # old marks are deleted in lots of this size
 
 _PRAGMAS = """
 PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from stream_connectors.ticks import symbol_name
 from stream_engine.compiled.kernel import Array
 
-_DEAD_AFTER_NS = 3600 * 10**9  # on top of the limit; symbols may come and go, unless the user has named them
+# Symbols may come and go. One that the user has not named is forgotten this long after it turns quiet.
+_DEPARTED_AFTER_NS = 3600 * 10**9
 
 
 class Freshness:
@@ -18,14 +19,14 @@ class Freshness:
         for slot, ts in dict(zip(ticks["symbol"].tolist(), ticks["ts"].tolist(), strict=True)).items():
             self._latest[symbols[slot]] = min(ts, now_ns), now_ns
 
-    def sort(self, now_ns: int) -> tuple[int, list[str]]:
+    def survey(self, now_ns: int) -> tuple[int, list[str]]:
         """How many symbols are up to date, and which are not. Safe to call from another thread."""
         latest = self._latest.copy()
         out_of_date = sorted(symbol for symbol, (ts, _) in latest.items() if now_ns - ts > self._limit_ns)
         return len(latest) - len(out_of_date), out_of_date
 
-    def forget_the_dead(self, in_memory: Iterable[str], now_ns: int) -> None:
-        kept, since = set(in_memory), now_ns - self._limit_ns - _DEAD_AFTER_NS
+    def forget_departed(self, in_memory: Iterable[str], now_ns: int) -> None:
+        kept, since = set(in_memory), now_ns - self._limit_ns - _DEPARTED_AFTER_NS
         self._latest = {
             symbol: times
             for symbol, times in self._latest.items()

@@ -25,6 +25,7 @@ Health = Literal[
     "warming_up", "ok",
 ]  # fmt: skip
 OFFLINE = b'{"state":"offline","health":"disconnected"}'
+MOST_QUIET_SYMBOLS = 20  # that a status names
 
 _STATUS_SECONDS = 1.0
 _SCORES_SECONDS = 3.0
@@ -32,7 +33,6 @@ _SCORE_ROUNDS = 20  # a card takes as long as fifty ticks, so they are made a fe
 _MOST_SCORES_AT_ONCE = 25
 _WARN_SECONDS = 10.0
 _LOSS_SECONDS = 60.0  # for which a loss shows in the health
-_SYMBOLS_NAMED = 20
 _LOSSES = {
     "dropped": "dropped {} QoS 0 messages that came too fast; publish at QoS 1 to lose none",
     "broker_dropped": "the broker dropped messages meant for this engine; raise its max_queued_messages",
@@ -77,7 +77,7 @@ class Monitor:
 
     @property
     def health(self) -> Health:
-        now, (fresh, out_of_date) = time.monotonic(), self._freshness.sort(time.time_ns())
+        now, (fresh, out_of_date) = time.monotonic(), self._freshness.survey(time.time_ns())
         troubles: dict[Health, bool] = {
             "disk_full": self.disk_full,
             "disconnected": not self.connected,
@@ -102,7 +102,7 @@ class Monitor:
             "horizon": core.engine.horizons[0],
             "horizons": core.engine.horizons,
             "symbols": len(core.engine.symbols),
-            "quiet_symbols": self._freshness.sort(time.time_ns())[1][:_SYMBOLS_NAMED],
+            "quiet_symbols": self._freshness.survey(time.time_ns())[1][:MOST_QUIET_SYMBOLS],
             "session_seconds": self.session_seconds,
             "uptime_seconds": round(now - self._started, 1),
             "tick_rate": round(self._tick_rate, 1),
@@ -137,7 +137,7 @@ class Monitor:
         self._core.count_left_out()
         self._tick_rate = (counters.ticks - self._rated_ticks) / max(now - self._rated_at, 1e-3)
         self._rated_ticks, self._rated_at = counters.ticks, now
-        self._freshness.forget_the_dead(self._core.engine.symbols, time.time_ns())
+        self._freshness.forget_departed(self._core.engine.symbols, time.time_ns())
         self._warn_of_losses(now)
         if self._said != (health := self.health):
             self._said = health

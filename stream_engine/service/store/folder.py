@@ -29,7 +29,7 @@ from stream_engine.service.store.shelf import Shelf
 log = logging.getLogger(__name__)
 
 CHECKPOINT_TICKS = 400_000  # bounds the time that recovery takes
-MOST_SYMBOLS_COPIED = 32  # for a checkpoint; with more, a fork holds signals up for less time than a copy
+MOST_SYMBOLS_COPIED = 32  # with more, a checkpoint forks, which holds signals up for less time than a copy
 _TICKS_A_SYMBOL = 1000  # a large state is slow to write, so it is written less often
 _ENTRY_TICKS = 8  # reading an entry back takes as long as this many ticks
 _CHECKPOINTS_KEPT = 5

@@ -25,7 +25,7 @@ class Difference(NamedTuple):
     replayed: Signal | None
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     signals: int  # that agreed
     difference: Difference | None
 
@@ -90,7 +90,7 @@ class Record:
             self._reached(entry.position)
         return replay.engine
 
-    def verify(self) -> Verdict:
+    def verify(self) -> Verification:
         """Replays the ticks, and compares the signals bit for bit."""
         agreed = 0
         for entry, replayed in self.replay() or ():
@@ -100,10 +100,10 @@ class Record:
                     at += 1
                 batch = entry.signal_batch()
                 sides = (batch._replace(rows=rows[at : at + 1]).signals() for rows in (batch.rows, replayed))
-                return Verdict(agreed + at, Difference(*(side[0] if side else None for side in sides)))
+                return Verification(agreed + at, Difference(*(side[0] if side else None for side in sides)))
             agreed += len(replayed)
             self._reached(entry.position)
-        return Verdict(agreed, None)
+        return Verification(agreed, None)
 
     def _reached(self, position: int) -> None:
         first = self._journal.first

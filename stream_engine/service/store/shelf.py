@@ -16,9 +16,8 @@ from stream_engine.engine.stored.packing import pack, unpack
 
 log = logging.getLogger(__name__)
 
-_SPARE_SHARE = (
-    1 / 64
-)  # of the slots are freed beyond the need, since each move makes the journal list them all
+# This share of the slots is freed beyond the need, since each move makes the journal list them all.
+_SPARE_SHARE = 1 / 64
 
 
 class Shelf:
@@ -46,7 +45,7 @@ class Shelf:
         missing = [symbol for symbol in wanted if symbol not in engine.slots]
         put_away = self.put_away(engine, len(missing), set(wanted))
         room = self._limit - len(engine.symbols) + len(put_away)
-        brought_back = self.take_down(missing[:room])
+        brought_back = self.bring_back(missing[:room])
         return Change(put_away, None, brought_back) if put_away or brought_back else None
 
     def put_away(self, engine: Engine, newcomers: int = 0, staying: Collection[str] = ()) -> list[str]:
@@ -60,7 +59,7 @@ class Shelf:
         self.uncommitted |= {symbol: pack(engine.snapshot([symbol])) for symbol in chosen}
         return chosen
 
-    def take_down(self, symbols: list[str]) -> dict[str, bytes]:
+    def bring_back(self, symbols: list[str]) -> dict[str, bytes]:
         """The state of those that are on the shelf."""
         found = {}
         for symbol in symbols:

@@ -101,7 +101,7 @@ def test_what_waits_for_an_absent_client_is_bounded(monkeypatch, caplog):
     session, _ = router.open_session(b"away", clean=False)
     router.subscribe(session, "t", 1)
     for _ in range(100):
-        router.publish(packets.Message(b"t", bytes(800), 1, False))
+        router.publish(packets.Published(b"t", bytes(800), 1, False))
     session.attach(type("Client", (), {"send": sent.append}))
     assert len(sent) == 10
     assert caplog.text.count("too far behind") == 1

@@ -15,7 +15,7 @@ from typing import Any
 from stream_connectors.errors import InputError
 from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
 from stream_connectors.mqtt.embedded.connection import ClientConnection
-from stream_connectors.mqtt.embedded.packets import Message
+from stream_connectors.mqtt.embedded.packets import Published
 from stream_connectors.mqtt.embedded.routing import Router
 
 _hosted: dict[str, "HostedBroker"] = {}
@@ -37,7 +37,7 @@ class HostedBroker:
 
     def publish(self, publications: Iterable[Publication]) -> None:
         """Queues messages, ahead of whatever the caller then sends by a connection. It is thread-safe."""
-        messages = [Message(topic.encode(), data, qos, retain) for topic, data, qos, retain in publications]
+        messages = [Published(topic.encode(), data, qos, retain) for topic, data, qos, retain in publications]
         self._soon(self._route, messages)
 
     async def confirm(self) -> None:
@@ -53,7 +53,7 @@ class HostedBroker:
         except RuntimeError:
             raise BrokerLost("the embedded broker has stopped") from None
 
-    def _route(self, messages: list[Message]) -> None:
+    def _route(self, messages: list[Published]) -> None:
         for message in messages:
             self._router.publish(message)
 

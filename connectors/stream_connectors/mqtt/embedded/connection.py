@@ -8,8 +8,8 @@ from typing import Any
 
 from stream_connectors.errors import InputError
 from stream_connectors.mqtt.embedded import packets
-from stream_connectors.mqtt.embedded.packets import Message, packet
-from stream_connectors.mqtt.embedded.routing import BACKLOG_BYTES, Router, Session
+from stream_connectors.mqtt.embedded.packets import Published, packet
+from stream_connectors.mqtt.embedded.routing import BACKLOG_BYTES, ClientSession, Router
 from stream_connectors.mqtt.topics import check_filter
 
 _WRONG_VERSION, _BAD_CLIENT_ID, _REFUSED = 1, 2, 0x80
@@ -22,8 +22,8 @@ class ClientConnection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._received = bytearray()
         self._unsent: list[bytes] = []
-        self._session: Session | None = None
-        self._will: Message | None = None
+        self._session: ClientSession | None = None
+        self._will: Published | None = None
         self._heard_at, self._patience = self._loop.time(), _CONNECT_SECONDS
 
     def connection_made(self, transport: Any) -> None:
@@ -122,7 +122,7 @@ class ClientConnection(asyncio.Protocol):
         self.send(packet(packets.CONNACK, bytes([resumed, 0])))
         self._session.attach(self)
 
-    def _publish(self, session: Session, message: Message, packet_id: bytes) -> None:
+    def _publish(self, session: ClientSession, message: Published, packet_id: bytes) -> None:
         if message.qos < 2 or packet_id not in session.unreleased:
             self._router.publish(message)
         if message.qos == 1:
@@ -131,7 +131,7 @@ class ClientConnection(asyncio.Protocol):
             session.unreleased.add(packet_id)
             self.send(packet(packets.PUBREC, packet_id))
 
-    def _subscribe(self, session: Session, packet_id: bytes, filters: list[tuple[str, int]]) -> None:
+    def _subscribe(self, session: ClientSession, packet_id: bytes, filters: list[tuple[str, int]]) -> None:
         granted = [min(qos, 1) if _is_filter(topic_filter) else _REFUSED for topic_filter, qos in filters]
         self.send(packet(packets.SUBACK, packet_id + bytes(granted)))
         for (topic_filter, _), qos in zip(filters, granted, strict=True):

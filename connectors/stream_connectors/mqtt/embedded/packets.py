@@ -8,7 +8,7 @@ SUBSCRIBE, SUBACK, UNSUBSCRIBE, UNSUBACK, PINGREQ, PINGRESP, DISCONNECT = range(
 DUP = 0x08
 
 
-class Message(NamedTuple):
+class Published(NamedTuple):
     topic: bytes
     payload: bytes
     qos: int
@@ -19,7 +19,7 @@ class Connect(NamedTuple):
     client_id: bytes
     clean: bool
     keep_alive_seconds: int
-    will: Message | None
+    will: Published | None
 
 
 def split(stream: bytearray) -> list[tuple[int, bytes]]:
@@ -48,7 +48,7 @@ def packet(kind: int, body: bytes = b"", flags: int = 0) -> bytes:
     return bytes(head) + body
 
 
-def publish_packet(message: Message, packet_id: bytes = b"", flags: int = 0) -> bytes:
+def publish_packet(message: Published, packet_id: bytes = b"", flags: int = 0) -> bytes:
     """At QoS 1 if it has a packet id, and otherwise at QoS 0."""
     body = b"".join((len(message.topic).to_bytes(2), message.topic, packet_id, message.payload))
     return packet(PUBLISH, body, flags | bool(packet_id) << 1 | message.retain)
@@ -62,13 +62,13 @@ def read_string(body: bytes, at: int) -> tuple[bytes, int]:
     return body[at + 2 : end], end
 
 
-def read_publish(first: int, body: bytes) -> tuple[Message, bytes]:
+def read_publish(first: int, body: bytes) -> tuple[Published, bytes]:
     """The message and its packet id, which is empty at QoS 0."""
     (topic, at), qos = read_string(body, 0), first >> 1 & 3
     end = at + 2 if qos else at
     if qos == 3 or end > len(body):
         raise ValueError("a malformed PUBLISH")
-    return Message(topic, body[end:], qos, bool(first & 1)), body[at:end]
+    return Published(topic, body[end:], qos, bool(first & 1)), body[at:end]
 
 
 def read_connect(body: bytes) -> Connect | None:
@@ -78,7 +78,7 @@ def read_connect(body: bytes) -> Connect | None:
     flags, (client_id, at), will = body[7], read_string(body, 10), None
     if flags & 0x04:
         topic, at = read_string(body, at)
-        will = Message(topic, read_string(body, at)[0], flags >> 3 & 3, bool(flags & 0x20))
+        will = Published(topic, read_string(body, at)[0], flags >> 3 & 3, bool(flags & 0x20))
     return Connect(client_id, bool(flags & 0x02), int.from_bytes(body[8:10]), will)
 
 

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from typing import Protocol
 
-from stream_connectors.mqtt.embedded.packets import DUP, Message, publish_packet
+from stream_connectors.mqtt.embedded.packets import DUP, Published, publish_packet
 from stream_connectors.mqtt.topics import filter_pattern
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Client(Protocol):
     def hang_up(self) -> None: ...
 
 
-class Session:
+class ClientSession:
     """A client's subscriptions, and the QoS 1 messages that it has not acknowledged."""
 
     def __init__(self, client_id: bytes, clean: bool) -> None:
@@ -31,8 +31,8 @@ class Session:
         self.client: Client | None = None
         self.subscriptions: dict[str, tuple[re.Pattern[str], int]] = {}
         self.unreleased: set[bytes] = set()  # the ids of QoS 2 messages from it, which must not count twice
-        self._in_flight: dict[bytes, Message] = {}
-        self._queue: deque[Message] = deque()
+        self._in_flight: dict[bytes, Published] = {}
+        self._queue: deque[Published] = deque()
         self._last_id, self._room, self._has_dropped = 0, BACKLOG_BYTES, False
 
     def attach(self, client: Client) -> None:
@@ -52,7 +52,7 @@ class Session:
             default=None,
         )
 
-    def deliver(self, message: Message, granted_qos: int) -> None:
+    def deliver(self, message: Published, granted_qos: int) -> None:
         if not (message.qos and granted_qos):
             if self.client:
                 self.client.send(publish_packet(message))
@@ -81,37 +81,37 @@ class Session:
 
 class Router:
     def __init__(self) -> None:
-        self._sessions: dict[bytes, Session] = {}
-        self._retained: dict[bytes, Message] = {}
-        self._routes: dict[bytes, list[tuple[Session, int]]] = {}
+        self._sessions: dict[bytes, ClientSession] = {}
+        self._retained: dict[bytes, Published] = {}
+        self._routes: dict[bytes, list[tuple[ClientSession, int]]] = {}
 
-    def open_session(self, client_id: bytes, clean: bool) -> tuple[Session, bool]:
+    def open_session(self, client_id: bytes, clean: bool) -> tuple[ClientSession, bool]:
         """The client's session, and whether it was there already. Whoever holds it is turned out."""
         if (held := self._sessions.get(client_id)) and held.client:
             held.client.hang_up()
         if not clean and client_id in self._sessions:
             return self._sessions[client_id], True
-        self._sessions[client_id], self._routes = Session(client_id, clean), {}
+        self._sessions[client_id], self._routes = ClientSession(client_id, clean), {}
         return self._sessions[client_id], False
 
-    def leave(self, session: Session) -> None:
+    def leave(self, session: ClientSession) -> None:
         session.client = None
         if session.clean:
             del self._sessions[session.client_id]
             self._routes = {}
 
-    def subscribe(self, session: Session, topic_filter: str, qos: int) -> None:
+    def subscribe(self, session: ClientSession, topic_filter: str, qos: int) -> None:
         pattern = filter_pattern(topic_filter)
         session.subscriptions[topic_filter], self._routes = (pattern, qos), {}
         for message in list(self._retained.values()):
             if pattern.fullmatch(topic := message.topic.decode()) and session.granted_qos(topic) is not None:
                 session.deliver(message, qos)
 
-    def unsubscribe(self, session: Session, topic_filter: str) -> None:
+    def unsubscribe(self, session: ClientSession, topic_filter: str) -> None:
         session.subscriptions.pop(topic_filter, None)
         self._routes = {}
 
-    def publish(self, message: Message) -> None:
+    def publish(self, message: Published) -> None:
         """Raises ValueError for a topic that cannot be published to."""
         route = self._routes.get(message.topic)
         if route is None:
@@ -125,7 +125,7 @@ class Router:
         for session, qos in route:
             session.deliver(message, qos)
 
-    def _route(self, topic: bytes) -> list[tuple[Session, int]]:
+    def _route(self, topic: bytes) -> list[tuple[ClientSession, int]]:
         if not re.fullmatch(r"[^+#\0]+", name := topic.decode()):
             raise ValueError("a topic is empty, or holds a wildcard")
         if len(self._routes) >= _ROUTES_REMEMBERED:
