@@ -308,3 +308,10 @@ def test_a_count_or_a_feature_marks_no_row(reading, read):
     assert len(reading(time=TIMES, price=PRICES, cancelled=[0, 1, 2] * 4)) == 12
     ticks = read("ts,price,maturity,cancel\n1,5,30,0\n2,5,29,1\n", features="maturity,cancel")
     assert ticks.symbol.tolist() == ["ticks"] * 2 and ticks.cancel.tolist() == [0, 1]
+
+
+def test_a_live_running_total_is_soon_no_size_even_on_the_next_day():
+    sizes = RANDOM.integers(1, 90, 60)
+    totals = np.r_[sizes[:30].cumsum(), sizes[30:].cumsum()]
+    assert np.isnan(live(price=5, volume=totals)[0].rows["size"]).tolist() == [False] * 12 + [True] * 48
+    assert live(price=5, volume=sizes)[0].rows["size"].tolist() == sizes.tolist()

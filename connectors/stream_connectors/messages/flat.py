@@ -15,12 +15,14 @@ from stream_connectors.meaning.layouts import (
     refuse_what_is_no_tick,
 )
 from stream_connectors.meaning.markets import MOST_REMEMBERED
+from stream_connectors.meaning.names import VOLUME_NAMES, spelling
 from stream_connectors.ticks import ALL_FIELDS, BUY, SELL, read_number
 
 Fields = dict[str, Any]
 Keys = Mapping[str, str]  # each role's key; several may tell the market
 
 _STANDING = 8
+_RISES = 12
 _OWN = frozenset(ALL_FIELDS)
 _BEARING = frozenset((*words.SIDE_READERS, *words.VOID_READERS, *words.KINDS, "signed_size", "date")) - {
     "side"
@@ -60,6 +62,8 @@ def by_name(message: Fields, features: Sequence[str], known: Mapping[tuple[str, 
         role: None if words.stands_for_none(value := message[key], keys, role) else value
         for role, key in roles.items()
     }
+    if keys not in known and "open" not in roles and spelling(roles.get("size", "")) in VOLUME_NAMES:
+        fields["may_add_up"] = True
     if isinstance(id := fields.get("id"), str) and not any(map(str.isdigit, id)):
         del fields["id"]  # it names the instrument
     markets = {key: fields.pop(role) for role, key in roles.items() if " " in role}
@@ -135,3 +139,19 @@ class RunningRanges:
             self.last[symbol] = [opened, price, ts, min(moves, _STANDING)]
             if moves >= _STANDING:
                 fields |= {"open": was_price, "high": max(was_price, price), "low": min(was_price, price)}
+
+
+class RunningTotals:
+    """Notices a live volume that is the day's total so far, since it keeps rising."""
+
+    def __init__(self) -> None:
+        self.last: dict[str, list[float]] = {}  # each symbol's volume, and its rises, which a fall halves
+
+    def mend(self, symbol: str, fields: Fields) -> None:
+        volume = read_number("size", fields["size"])
+        if volume >= 0 and (symbol in self.last or len(self.last) < MOST_REMEMBERED):
+            before, rises = self.last.get(symbol, (volume, 0))
+            rises = rises // 2 if volume < before else min(rises + (volume > before), 2 * _RISES)
+            self.last[symbol] = [volume, rises]
+            if rises >= _RISES:
+                fields["size"] = None

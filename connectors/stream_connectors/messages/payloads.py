@@ -15,7 +15,15 @@ from stream_connectors.meaning.words import market_word
 from stream_connectors.messages.clean_ticks import PlainTick, decode_clean, decode_plain, pack_clean, times_of
 from stream_connectors.messages.collector import Collector
 from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
-from stream_connectors.messages.flat import BEARING_ON_FIELDS, Fields, Keys, RunningRanges, by_name, settle
+from stream_connectors.messages.flat import (
+    BEARING_ON_FIELDS,
+    Fields,
+    Keys,
+    RunningRanges,
+    RunningTotals,
+    by_name,
+    settle,
+)
 from stream_connectors.messages.naming import name_on_topic
 from stream_connectors.messages.paths import user_paths
 from stream_connectors.ticks import (
@@ -81,7 +89,7 @@ class PayloadDecoder:
         self._known: dict[tuple[str, str | None], int] = {}  # places in this batch, by topic and symbol
         self._clock = [0, 0]  # the time of Binance's last message, and the arrival until which it stands
         self._streaming: set[str] = set()  # symbols whose exchange sends trades or quotes
-        self._ranges, self._silent = RunningRanges(), True
+        self._ranges, self._totals, self._silent = RunningRanges(), RunningTotals(), True
 
     def add(self, topic: str, payload: bytes, arrival_ns: int, waited: bool = False) -> list[str]:
         """Keeps the message's good ticks, and returns what is wrong with the others. It never raises.
@@ -146,13 +154,14 @@ class PayloadDecoder:
             "local_clocks": dict(self._repeated_hour.clocks),
             "markets": dict(self.markets.first),
             "ranges": dict(self._ranges.last),
+            "totals": dict(self._totals.last),
             "streaming": sorted(self._streaming),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._clock = list(state.get("clock", [0, 0]))
         self._repeated_hour.clocks = dict(state.get("local_clocks", {}))
-        self._ranges.last = dict(state.get("ranges", {}))
+        self._ranges.last, self._totals.last = dict(state.get("ranges", {})), dict(state.get("totals", {}))
         self.markets.first, self._streaming = dict(state.get("markets", {})), set(state.get("streaming", ()))
 
     def _name(self, topic: str, symbol: object, market: str = "") -> str:
@@ -271,6 +280,8 @@ class PayloadDecoder:
             self._streaming.add(name)
         elif not venue and not at_close and "open" in fields:
             self._ranges.mend(name, ts, fields)
+        elif "may_add_up" in fields:
+            self._totals.mend(name, fields)
         kind = LOSS if fields.get("loss") is True else kind
         self._ticks.add(name, ts, fields, kind, at_close or self._at_close, undated)
         return True
