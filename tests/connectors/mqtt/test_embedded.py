@@ -1,3 +1,8 @@
+from stream_connectors.mqtt.broker import Publication
+from stream_connectors.mqtt.embedded import embedded_broker
+from tests.brokers import wait_for
+from tests.live import Listener, publish
+
 """The embedded broker, as paho (under aiomqtt) and our own client see it."""
 
 import asyncio
@@ -9,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_connectors.mqtt import client as mqtt
-from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
-from stream_connectors.mqtt.embedded import embedded_broker, packets, routing
+from stream_connectors.mqtt.broker import Broker, BrokerLost
+from stream_connectors.mqtt.embedded import packets, routing
 
 CONNECT_WITH_WILL = packets.packet(packets.CONNECT, b"\0\4MQTT\4\x06\0\1" + b"\0\1c" + b"\0\4will\0\4gone")
 
@@ -115,3 +120,13 @@ def test_packets_are_found_however_the_stream_is_cut(lengths, piece):
         stream += whole[start : start + piece]
         found += packets.split(stream)
     assert (found, stream) == ([(0x30, bytes(length)) for length in lengths], b"")
+
+
+def test_a_client_of_the_embedded_broker_gets_only_what_it_asked_for():
+    status = Publication("engines/demo/status", b"{}", retain=True)
+    with embedded_broker() as url, Listener(url, ["engines/#"]):
+        publish(url, [status])
+        with Listener(url, ["other/#", "engines/+/scores"]) as newcomer, Listener(url) as asker:
+            publish(url, [Publication("engines/demo/scores", b"{}")])
+            wait_for(lambda: "engines/demo/scores" in newcomer.latest and status.topic in asker.latest)
+    assert list(newcomer.latest) == ["engines/demo/scores"]
