@@ -1,8 +1,3 @@
-from stream_connectors.mqtt.broker import Publication
-from stream_connectors.mqtt.embedded import embedded_broker
-from tests.brokers import wait_for
-from tests.live import Listener, publish
-
 """The embedded broker, as paho (under aiomqtt) and our own client see it."""
 
 import asyncio
@@ -14,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_connectors.mqtt import client as mqtt
-from stream_connectors.mqtt.broker import Broker, BrokerLost
-from stream_connectors.mqtt.embedded import packets, routing
+from stream_connectors.mqtt.broker import Broker, BrokerLost, Publication
+from stream_connectors.mqtt.embedded import embedded_broker, packets, routing
+from tests.brokers import wait_for
+from tests.live import Listener, publish
 
 CONNECT_WITH_WILL = packets.packet(packets.CONNECT, b"\0\4MQTT\4\x06\0\1" + b"\0\1c" + b"\0\4will\0\4gone")
 
