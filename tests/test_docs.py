@@ -85,6 +85,11 @@ def commands_in(text):
             yield (words[:-2], words[-1]) if ">" in words else (words, None)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", _BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def parsed(words):
     return COMMANDS[words[0]].make_context(words[0], words[1:])
 
@@ -125,8 +130,10 @@ def test_a_page_runs_and_its_links_lead_somewhere(page, samples, tmp_path, monke
                         continue
                     with Path(output or "output").open("w") as file, contextlib.redirect_stdout(file):
                         run_here(words, url)
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", _BLOCK.sub("", text))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", _BLOCK.sub("", text))
+    targets = [(page.parent / name if name else page, anchor) for name, anchor in links]
+    assert [file for file, _ in targets if not file.exists()] == []
+    assert [(file.name, anchor) for file, anchor in targets if anchor and anchor not in anchors(file)] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
