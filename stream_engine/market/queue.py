@@ -26,6 +26,9 @@ LONGEST_SPAN = 1e9
 # A horizon of n steps has this times √n studies. Beside the cost of time bars or a basket, more are cheap.
 STUDY_RATE, RICH_STUDY_RATE = 1.2, 2.5
 EAGER_STUDIES = 2000  # but the first lessons teach the most, so they are all studied
+# After the first trials, a share of them wait one step. Else, where trades and quotes alternate, all might
+# fall on the kind of row at which nothing can be foreseen.
+STEADY_TRIALS, SLIPPING_TRIALS = 32, 1 / 8
 _GOLDEN = (5**0.5 - 1) / 2
 _LAST_TIME = 2**63 - 1
 
@@ -221,6 +224,8 @@ def _enter(
 
     # Further ticks at the very time when a trial is due can still change its outcome.
     entry.is_trial = now > cursor.trial_due or (now == cursor.trial_due and (time_bars or not lane.on_clock))
+    if entry.is_trial and span > 1 and step.seq > STEADY_TRIALS * span:
+        entry.is_trial = (step.seq * _GOLDEN) % 1 >= SLIPPING_TRIALS
     if entry.is_trial:
         cursor.trial_due = entry.due
 

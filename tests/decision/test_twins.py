@@ -193,8 +193,13 @@ def test_magnitude(rows):
 def test_gate():
     rows = steps_of(walk(np.r_[autocorrelated(2000), autocorrelated(1500, 0)]))
     wealth, trials, ups, proven = np.zeros(2), 0, 0, []
+    settled, seq = set(), 1
+    while seq < len(rows):
+        slips = seq > 32 * HORIZON and seq * (5**0.5 - 1) / 2 % 1 < 1 / 8
+        seq += 1 if slips else HORIZON
+        settled |= set() if slips else {seq - 1}
     for t, outcome in enumerate(rows["outcome"]):
-        if t % HORIZON == 0 and outcome:
+        if t in settled and outcome:
             forecast, rivals = rows["p_up"][t - HORIZON], np.array([0.5, (ups + 1) / (trials + 2)])
             chances = np.array([[forecast] * 2, (forecast + rivals) / 2])
             ours, fair = chances if outcome > 0 else 1 - chances

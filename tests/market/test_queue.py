@@ -113,3 +113,14 @@ def test_a_night_does_not_void_a_longer_horizon():
     engine = Engine(horizon=["12h", "1d"])
     engine.replay(ticks)
     assert (engine.card("A", "12h")["scored"], engine.card("A", "1d")["scored"] > 2800) == (0, True)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_pattern_at_every_second_row_is_called_whichever_row_comes_first(first):
+    side, times = np.random.default_rng(0).choice([-1, 1], 1000), 1.7e9 + np.arange(1000)
+    mid = 100 + side.cumsum() / 100
+    trades = pd.DataFrame({"ts": times, "price": mid - side * 0.009, "size": 1.0})
+    trades["side"] = np.where(side > 0, "buy", "sell")
+    quotes = pd.DataFrame({"ts": times + 0.5, "bid": mid - 0.001, "ask": mid + 0.001})
+    signals = Engine(horizon=2).replay(pd.concat([trades, quotes]).sort_values("ts")[first:], symbol="A")
+    assert (signals["direction"] != 0).mean() > 0.3

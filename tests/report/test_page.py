@@ -28,7 +28,7 @@ def html(replayed):
 def test_the_charts_of_each_horizon_agree_with_its_card(replayed, html, place):
     card = replayed.engine.card("A", SETTINGS["horizon"][place])
     detail, lines = stored(html, "details")[0][place], stored(html, "timelines")[0]["horizons"][place]
-    assert len(lines["trades"]["net"]) == card["round_trips"] > 100
+    assert len(lines["trades"]["net"]) == card["round_trips"] > 50
     assert lines["equity"]["value"][-1] == pytest.approx(card["total_bps"], rel=1e-4)
     assert -min(lines["drawdown"]["value"]) == pytest.approx(card["max_drawdown_bps"], rel=1e-4)
     assert sum(lines["calls"]["ups"]) + sum(lines["calls"]["downs"]) == card["calls"]
