@@ -315,3 +315,15 @@ def test_a_live_running_total_is_soon_no_size_even_on_the_next_day():
     totals = np.r_[sizes[:30].cumsum(), sizes[30:].cumsum()]
     assert np.isnan(live(price=5, volume=totals)[0].rows["size"]).tolist() == [False] * 12 + [True] * 48
     assert live(price=5, volume=sizes)[0].rows["size"].tolist() == sizes.tolist()
+
+
+def test_a_venue_and_its_futures_are_two_markets(reading):
+    columns = {"time": TIMES, "symbol": "A", "exchange": ["okex", "okex-swap"] * 6, "price": PRICES}
+    assert reading(**columns).symbol.tolist() == live(**columns)[0].symbols * 6 == ["A", "okex-swap:A"] * 6
+
+
+@pytest.mark.parametrize("ends", [{}, {"open": np.arange(60) + 2, "high": 99, "low": 1}])
+def test_candles_of_two_lengths_under_one_symbol_are_refused(reading, ends):
+    minutes = np.sort(np.r_[np.arange(50), 5 * np.arange(10)])
+    with pytest.raises(InputError, match="two lengths"):
+        reading(time=1_700_000_100 + 60 * minutes, close=np.arange(60) + 3, **ends)

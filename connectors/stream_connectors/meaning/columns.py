@@ -144,8 +144,14 @@ def decide_layout(
     decimals = dict.fromkeys(layout.used, ".") | decimals
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
     roles, (spacing, regular) = dict(layout.roles), evidence.spacing()
-    closes = regular and "price" in roles and "open" not in roles and not layout.closing
-    closes = closes and spelling(table.names[roles["price"]]) in CLOSE_NAMES
+    named_close = "price" in roles and spelling(table.names[roles["price"]]) in CLOSE_NAMES
+    if (
+        "price" in roles
+        and (named_close or "open" in roles)
+        and not (layout.closing or evidence.has_markets(roles))
+    ):
+        evidence.refuse_two_lengths(roles["price"])
+    closes = named_close and regular and "open" not in roles and not layout.closing
     if closes and candle_time == "open" and not layout.by_symbol:  # as flat candles they move to their close
         roles = dict.fromkeys(("open", "high", "low"), roles["price"]) | roles
     unsided = "size" in roles and "open" not in roles and not any(Meaning(it).field == "side" for it in roles)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors.errors import Doubt
+from stream_connectors.errors import Doubt, InputError
 from stream_connectors.files.arrays import Array, as_text, distinct_texts, to_numpy
 from stream_connectors.files.number_columns import UNREADABLE, likely_numbers
 from stream_connectors.files.tables import Table, is_text, label
@@ -73,6 +73,21 @@ class Evidence:
         steps = np.abs(self._steps(self._times.nanoseconds))
         regular = len(steps) > 1 and steps.all() and not (self._times.nanoseconds % SECOND).any()
         return int(np.median(steps)) if len(steps) else 0, bool(regular)
+
+    def refuse_two_lengths(self, price: int) -> None:
+        """Longer candles among shorter ones show as stamps that come twice, on a coarser grid."""
+        again = self._steps(self._times.nanoseconds) == 0
+        if (again & self._changes(price)).sum() < max(8, again.sum() // 2):
+            return
+        for symbol in np.unique(self.symbols)[:100]:
+            own = self._times.nanoseconds[(self.symbols == symbol) & self._times.good]
+            stamps, counts = np.unique(own, return_counts=True)
+            coarse, fine = (np.gcd.reduce(np.diff(it)) for it in (stamps[counts > 1], stamps))
+            if (counts > 1).sum() >= 8 and coarse > fine >= SECOND:
+                raise InputError(
+                    "a symbol has candles of two lengths, and the longer would foretell the shorter; "
+                    "leave one kind out, or tell them apart in a column named market"
+                )
 
     def is_snapshot(self, meanings: Meanings) -> bool:
         """In a ticker the open, or else the close, stands still while the price moves."""

@@ -1,6 +1,7 @@
 """Keeps two markets that go by one symbol apart."""
 
 import logging
+import re
 
 from stream_connectors.errors import quoted
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH
@@ -8,6 +9,9 @@ from stream_connectors.ticks import MAX_SYMBOL_LENGTH
 log = logging.getLogger(__name__)
 
 MOST_REMEMBERED = 100_000
+
+# In a column or a key, binance and binance-futures are two markets.
+_OWN_MARKET = re.compile("-(spot|future|swap|perp|delivery|option|linear|inverse|dm|us)").search
 
 
 def in_market(symbol: str, market: str) -> str:
@@ -22,15 +26,16 @@ class Markets:
         self.first: dict[str, str] = {}
         self._told = 0
 
-    def name(self, given: str) -> str:
+    def name(self, given: str, may_be_vague: bool = False) -> str:
+        """Some of a venue's own messages say which of its markets they are from, and others are vague."""
         symbol, _, market = given.partition("\0")
         if not market or self.first.get(symbol) == market:
             return symbol
         first = self.first.get(symbol, market)
-        # Some of a venue's messages say which of its markets they are from, and others do not.
-        if f"{first}-".startswith(f"{market}-"):
-            market = first
-        elif not market.startswith(f"{first}-"):
+        shorter, longer = sorted((first, market), key=len)
+        if f"{longer}-".startswith(f"{shorter}-") and (may_be_vague or not _OWN_MARKET(longer, len(shorter))):
+            market = longer
+        else:
             name = f"{market[: max(8, MAX_SYMBOL_LENGTH - len(symbol) - 1)]}:{symbol}"[:MAX_SYMBOL_LENGTH]
             if name not in self.first and len(self.first) < MOST_REMEMBERED:
                 self.first[name], self._told = market, self._told + 1

@@ -164,10 +164,10 @@ class PayloadDecoder:
         self._ranges.last, self._totals.last = dict(state.get("ranges", {})), dict(state.get("totals", {}))
         self.markets.first, self._streaming = dict(state.get("markets", {})), set(state.get("streaming", ()))
 
-    def _name(self, topic: str, symbol: object, market: str = "") -> str:
+    def _name(self, topic: str, symbol: object, market: str = "", venue: str = "") -> str:
         if symbol is not None and (type(symbol) is not str or len(symbol) > MAX_SYMBOL_LENGTH):
             symbol = symbol_name(symbol)  # before it is remembered
-        return self.markets.name(name_on_topic(self._subscription, topic[:1000], symbol, market))
+        return self.markets.name(name_on_topic(self._subscription, topic[:1000], symbol, market), bool(venue))
 
     def _add_clean(self, topic: str, payload: bytes, arrival_ns: int, waited: bool) -> bool:
         """Adds an array of clean ticks. If any is not, adds none."""
@@ -254,7 +254,7 @@ class PayloadDecoder:
         """Says whether they were a tick to take."""
         venue, closes, market = fields.get("venue", ""), fields.get("close_ts"), fields.get("market")
         market = venue if market is None else f"{venue}-{market_word(market)}".strip("-")
-        name = self._name(topic, fields.get("symbol"), market)
+        name = self._name(topic, fields.get("symbol"), market, venue)
         at_close = closes is not None and not is_blank(closes)
         given, kind, undated = closes if at_close else fields.get("ts"), MARKET, False
         if given is None:
