@@ -112,7 +112,7 @@ def _check(folder: Path, config: Config) -> None:
 def _subscribe(settings: ServiceConfig, config: Config) -> None:
     async def subscribe(session: str) -> None:
         async with mqtt.connect(settings.endpoint(), session=session) as connection:
-            reading = asyncio.create_task(_discard(connection))  # unacknowledged, it all comes again
+            reading = asyncio.create_task(_discard(connection))  # nothing is acknowledged, so none is lost
             try:
                 await connection.subscribe(settings.subscriptions)
             finally:

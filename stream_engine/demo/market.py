@@ -11,7 +11,7 @@ from stream_engine.research.generated import generate
 SYMBOLS = ("PATTERNS", "WALK")
 HORIZON = 20  # about half of the drift that follows a pattern
 
-# Of both symbols together: brisk while the engine learns, then calm enough to read.
+# Both symbols together tick briskly while the engine learns, and then slowly enough to read.
 _BRISK_TICKS, _BRISK_RATE, _CALM_RATE = 6400, 800, 160
 _SEED = 8  # its patterns are found within ten seconds
 

@@ -34,7 +34,7 @@ Extras = Classifier | Mapping[Key, Classifier] | Extra | None
 
 
 class Pipeline:
-    """It reads no clock and no feed, so live and replay cannot differ."""
+    """The base of `Engine`. It reads no clock and no feed, so live and replay cannot differ."""
 
     def __init__(self, config: Config | None = None, *, extra: Extras = None, **settings: Any) -> None:
         if not isinstance(config, Config | None):
@@ -91,7 +91,7 @@ class Pipeline:
         return SignalBatch(self.symbols, self.horizons, rows, trades)
 
     def order_watch(self) -> OrderWatch:
-        """For those who can give their ticks again, and so would rather stop than have any left out."""
+        """Lets a replay stop at ticks that a live engine would leave out, since it can be run again."""
         return OrderWatch(self.order, self._roster)
 
     def admits(self, symbol: str) -> bool:

@@ -15,8 +15,10 @@ from stream_engine.report.ranking import Lane
 from stream_engine.report.samples import Sample
 from stream_engine.report.timelines import BPS_DIGITS, Series, gaps, rounded, well_dated
 
-FEWEST_OUTCOMES, FEWEST_HORIZONS = 30, 10  # behind a point; fewer would draw noise
-ALL_POINTS, FEWEST_POINTS = 12_000, 12  # of a line: shared among the lanes, and the least that each gets
+# A point needs this many outcomes and horizons behind it, or it would draw noise.
+FEWEST_OUTCOMES, FEWEST_HORIZONS = 30, 10
+# The lanes share out the points of their lines, but each gets at least a few.
+ALL_POINTS, FEWEST_POINTS = 12_000, 12
 MOST_BARS = 10
 SHAPE_WIDTH, SHAPE_HEIGHT = 120, 56
 

@@ -120,7 +120,7 @@ async def _follow(market: Market, feed: Feed, watch: Watch) -> None:
         began, task = time.monotonic(), asyncio.current_task()
         try:
             while True:
-                feed.take(await watch())  # only what the tap did not know comes back this way
+                feed.take(await watch())  # returns only for updates that the tap did not take
         except asyncio.CancelledError:
             if task and task.cancelling():
                 raise

@@ -18,9 +18,9 @@ from stream_connectors.ticks import NO_ID, taker_side, trade_id
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 8  # at a request that fails
+ATTEMPTS = 8  # a request that keeps failing is made this many times
 
-_ASKS = 3  # for a page that brings nothing new, before that is believed
+_ASKS = 3  # a page that brings nothing new is asked for this many times before it is believed
 _HOUR_MS = 3_600_000  # Binance answers for only an hour from the time that is asked for
 _BINANCE_PAGE = 1000
 _SHORTEST_PAGE = 100  # candles

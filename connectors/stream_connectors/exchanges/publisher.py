@@ -20,7 +20,7 @@ BUFFER_BYTES = 64 * 2**20
 
 _MESSAGE_BYTES = 100_000  # some brokers allow only 128 KiB
 _TICKS_AT_ONCE = 5000
-_PAUSE_SECONDS = 0.005  # in which a busy market's ticks gather into one message
+_PAUSE_SECONDS = 0.005  # during this pause a busy market's ticks gather into one message
 
 _encode = msgspec.json.Encoder().encode
 

@@ -80,7 +80,7 @@ class Spool:
             for field in ("price", "size", "side", "id"):
                 rows[field] = stored[field]
             if self._candles:
-                candles = np.ones(len(stored), CANDLE)  # which says that each is dated at its close
+                candles = np.ones(len(stored), CANDLE)  # this sets `at_close`
                 for field in ("open", "high", "low", "buy_size"):
                     candles[field] = stored[field]
             yield TickBatch(symbols, rows, candles)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RUN_TICKS = 65_536
+_RUN_TICKS = 65_536  # entries are joined until they hold this many
 
 Process = Callable[["Engine", TickBatch], SignalBatch]  # `Engine.process`, or what stands in for it
 
@@ -50,7 +50,7 @@ def stored_snapshot(path: Path, kind: "type[Engine]") -> Snapshot:
 
 
 def changed(engine: "Engine", change: Change) -> "Engine":
-    """The engine itself, or with new settings another."""
+    """Applies the change to this engine and gives it back. New settings give a new engine instead."""
     if change.put_away:
         engine.forget(change.put_away)
     if change.settings is not None:

@@ -66,7 +66,7 @@ class HostedBroker:
         server.close()
         for transport in list(transports):
             transport.abort()
-        await asyncio.sleep(0)  # in which their sockets close
+        await asyncio.sleep(0)  # lets their sockets close
 
 
 def hosted_here(broker: Broker) -> HostedBroker | None:

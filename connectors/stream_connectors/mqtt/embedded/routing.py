@@ -10,7 +10,7 @@ from stream_connectors.mqtt.topics import filter_pattern
 
 log = logging.getLogger(__name__)
 
-BACKLOG_BYTES = 128 * 2**20  # that may wait for one client
+BACKLOG_BYTES = 128 * 2**20  # the most that may wait for one client
 WINDOW = 20_000  # messages that a client may have yet to acknowledge
 
 _BYTES_BESIDE_PAYLOAD = 200  # of memory, for each message that waits
@@ -61,7 +61,7 @@ class ClientSession:
             self._queue.append(message)
             self._send_queued()
         elif self.clean and self.client:
-            self.client.hang_up()  # so that it knows that it has missed some
+            self.client.hang_up()  # so that the client knows that it has missed messages
         elif not self._has_dropped:
             self._has_dropped = True
             log.warning("the broker is dropping messages for %.60r, which is too far behind", self.client_id)
