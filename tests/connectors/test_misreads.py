@@ -327,3 +327,12 @@ def test_candles_of_two_lengths_under_one_symbol_are_refused(reading, ends):
     minutes = np.sort(np.r_[np.arange(50), 5 * np.arange(10)])
     with pytest.raises(InputError, match="two lengths"):
         reading(time=1_700_000_100 + 60 * minutes, close=np.arange(60) + 3, **ends)
+
+
+@pytest.mark.parametrize("candle_time", [None, "open"])
+def test_prices_on_whole_minutes_among_ticks_may_be_closes(candle_time):
+    seconds = np.r_[7 * np.arange(300), 60 * np.arange(30)]
+    table = pd.DataFrame({"ts": 1_700_000_100 + seconds, "symbol": ["A"] * 300 + ["B"] * 30, "price": 5})
+    with pytest.raises(InputError, match="foretell"):
+        list(frame_batches(table, interleave=True, candle_time=candle_time))
+    assert sum(len(it.rows) for it in frame_batches(table, interleave=True, candle_time="close")) == 330

@@ -47,8 +47,8 @@ def oldest_first(
     batches = map(RepeatedHour().settle, batches if tally.is_table else _dated(batches))
     if candle_time:
         batches = _dated_at_close(batches, candle_time, tally)
-    elif interleave and tally.bare_closes:
-        batches = _of_one_length(batches)
+    if interleave and candle_time != "close":
+        batches = _of_one_length(batches, tally.bare_closes and not candle_time)
     clocks = _Clocks(interleave)
     with Spill() as spill:
         # The batches that are looked at before any is given, and then the rest.
@@ -138,24 +138,35 @@ def _dated_at_close(batches: Batches, candle_time: str, tally: Tally) -> Batches
             yield batch
 
 
-def _of_one_length(batches: Batches) -> Batches:
-    """The engine guards whole candles, but cannot tell their bare closes from ticks."""
+def _of_one_length(batches: Batches, all_closes: bool) -> Batches:
+    """The engine guards whole candles, but cannot tell their bare closes from ticks.
+
+    Under any name, a symbol's trades that all fall on whole minutes are taken for such closes.
+    """
     lengths: dict[str, int] = {}
+    closes: dict[str, bool] = {}
     for batch in batches:
-        for symbol, own in by_key(batch.rows["symbol"]):
-            if len(gaps := np.diff(np.unique(batch.rows["ts"][own]))) >= _STRETCH:
+        rows = batch.rows
+        bare = (all_closes | (rows["ts"] % MINUTE == 0)) & (rows["price"] > 0)
+        if batch.candles is not None:
+            bare &= np.isnan(batch.candles["open"])
+        for symbol, own in by_key(rows["symbol"]) if bare.sum() > _STRETCH else ():
+            if len(gaps := np.diff(np.unique(rows["ts"][own]))) >= _STRETCH:
                 name = batch.symbols[symbol]
                 lengths[name] = min(int(gaps.min()), lengths.get(name, LATEST))
-        if lengths and max(lengths.values()) >= 2 * min(lengths.values()):
-            finer, *_, longer = map(quoted, sorted(lengths, key=lengths.__getitem__))
-            raise InputError(undated_closes(longer, finer))
+                closes[name] = closes.get(name, True) and bool(bare[own].all())
+        finer = min(lengths, key=lengths.__getitem__, default="")
+        for name, length in lengths.items():
+            if closes[name] and length >= 2 * lengths[finer]:
+                raise InputError(undated_closes(quoted(name), quoted(finer)))
         yield batch
 
 
 def undated_closes(longer: str, finer: str) -> str:
     return (
         f"{longer} has candles' closes, which would foretell the finer {finer} if they are dated "
-        "at their open; say which end the stamp marks with --candle-time open or close"
+        "at their open; say which end the stamp marks with --candle-time open or close. "
+        "For open, give them a table of their own, in a column named close"
     )
 
 
