@@ -16,6 +16,8 @@ import platformdirs
 from numba.core import event
 from numpy.typing import NDArray
 
+from stream_engine.compiled.parts import PartCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one row of a record array; kernels read its fields as attributes
@@ -49,7 +51,8 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compiles a part of a kernel, which only kernels call."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    part = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True, pipeline_class=PartCompiler)
+    return cast(Function, part(function))
 
 
 def view(function: Function) -> Function:
