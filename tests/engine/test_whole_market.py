@@ -139,3 +139,29 @@ def test_real_markets_beat_the_expert(data, name):
     skills = list(map(real.skill, real.forecasts()))
     assert np.mean(skills) >= real.cases["expert"].mean()
     assert min(skills) >= -0.003
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_wild_candle_book_or_column_poisons_the_models(seed):
+    random = np.random.default_rng(seed)
+    extremes = random.choice([5e-324, 1e-200, 1e-9, 1.0, 1.0001, 1e9, 1e14], 3)
+    engine = Engine(horizon=2, basket=["A", "B"], features=["mood"], candle_time="close")
+    for second in range(400):
+        low, price, high, size, other = (
+            *sorted(random.choice(extremes, 3)),
+            *random.choice([*extremes, 1.7e308], 2),
+        )
+        candle = {
+            "open": low,
+            "high": high,
+            "low": low,
+            "price": price,
+            "size": size,
+            "buy_size": min(size, other),
+        }
+        book = {"bids": [[price, size], [low, other]], "asks": [[price, other], [high, size]]}
+        fields = (candle if seed % 2 else book) | {"mood": other * random.choice([-1, 1])}
+        signal = engine.update("AB"[second % 2], ts=1e9 + second, **fields)
+        assert signal is None or 0 <= signal.p_up <= 1
+    assert engine.card("A")["steps"] > 20
+    assert skill(engine.replay(walk(autocorrelated(8000)).assign(mood=1.0))[-2000:]) > 0.1
