@@ -59,9 +59,9 @@ def random_walks(count, seed):
     yield ticks_at((10_000 + np.cumsum(random.choice([-1, 0, 1], count, p=[0.1, 0.8, 0.1]))) / 100)
 
 
-def share_of_walks_called(seeds):
+def share_of_walks_called(seeds, **settings):
     walks = (ticks for seed in range(seeds) for ticks in random_walks(20_000, seed))
-    return np.mean([Engine().replay(ticks)["direction"].any() for ticks in walks])
+    return np.mean([Engine(**settings).replay(ticks)["direction"].any() for ticks in walks])
 
 
 def calls_as_skill_comes_and_goes():

@@ -105,6 +105,9 @@ def planted_rows() -> Iterator[Row]:
 def noise_rows() -> Iterator[Row]:
     called = round(150 * series.share_of_walks_called(50))
     yield Row("Random walks that ever get a call, of 150", "", called, target=3)
+    eight = {"horizon": "1s,2s,5s,10s,30s,1m,2m,5m", "spread_bps": 0}  # so that no cost holds a call back
+    called = round(150 * series.share_of_walks_called(50, **eight))
+    yield Row("The same with eight horizons", "", called, target=3)
     for what, settings in (("ticks", {}), ("5s bars", {"bar": "5s", "horizon": "5s,30s"})):
         baskets = (series.walks_with_a_factor(seed, 20_000) for seed in range(15))
         signals = (Engine(basket="all", **settings).replay(ticks) for ticks in baskets)

@@ -1,6 +1,6 @@
 """Each step's move and volatility.
 
-Pauses, splits and absurd prints are cut out here, so that no model learns from one.
+Lulls, splits and absurd prints are cut out here, so that no model learns from one.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from stream_engine.records.steps import LEVEL, Piece, step_count
 
 MEMORY = 256.0  # steps over which sizes of moves are averaged
 SPACING_MEMORY = 1024.0
-PAUSE_SPACINGS, SHORTEST_PAUSE = 50.0, 60e9
+LULL_SPACINGS, SHORTEST_LULL = 50.0, 60e9
 JUMP_MOVES, SMALLEST_JUMP, FIRST_JUMP = 20.0, 0.002, 0.25
 LARGEST_RETURN = 8.0  # in volatilities
 
@@ -58,22 +58,24 @@ def _advance(piece: Piece, state: MoveState, _: None) -> None:
         path = state.path[step.slot]
         if step.seq == 1:
             path.price, path.clock, path.unbroken_since = step.price, step.ts, 1
-        paused = _has_paused(path, step) or step.era != path.era
+        after_lull = _follows_lull(path, step) or step.era != path.era
         path.era, step.spacing = step.era, path.spacing
-        step.move = _guarded_move(path, step, paused)
+        step.move = _guarded_move(path, step, after_lull)
         step.usual_move, step.volatility = path.usual_move, _volatility(path, step)
         step.unbroken = step.seq - path.unbroken_since
 
         returns = piece.returns[i]
         returns[0] = clip(step.move / step.volatility, LARGEST_RETURN) if step.move else 0.0
         for j in range(1, step.members):
-            returns[j] = _scaled(state.basket_variance[step.slot], j, 0.0 if paused else returns[j], step.seq)
+            returns[j] = _scaled(
+                state.basket_variance[step.slot], j, 0.0 if after_lull else returns[j], step.seq
+            )
 
 
 @inline
 def longest_gap(spacing: float) -> float:
     """A longer one is a pause."""
-    return max(PAUSE_SPACINGS * spacing, SHORTEST_PAUSE) if spacing > 1 else np.inf
+    return max(LULL_SPACINGS * spacing, SHORTEST_LULL) if spacing > 1 else np.inf
 
 
 @inline
@@ -83,9 +85,9 @@ def longest_move(usual_move: float, moves: int) -> float:
 
 
 @inline
-def _has_paused(path: Record, step: Record) -> bool:
+def _follows_lull(path: Record, step: Record) -> bool:
     gap = float(max(step.ts - path.clock, 0))
-    path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later pause
+    path.clock = step.ts  # not the latest time seen, or one wrong date would hide every later lull
     longest = longest_gap(path.spacing)
     if gap or path.spacings:
         path.spacings += 1
@@ -95,7 +97,7 @@ def _has_paused(path: Record, step: Record) -> bool:
 
 
 @inline
-def _guarded_move(path: Record, step: Record, paused: bool) -> float:
+def _guarded_move(path: Record, step: Record, after_lull: bool) -> float:
     """The log return, or 0 for a jump. If the next price undoes a jump, that was a bad print."""
     limit = longest_move(path.usual_move, path.moves)
     move = _log_return(path.price, step.price)
@@ -106,11 +108,11 @@ def _guarded_move(path: Record, step: Record, paused: bool) -> float:
     jumped = abs(move) > limit
     path.price_before_jump = path.price if jumped else 0.0
     path.price = step.price
-    if move and not paused:  # jumps count too, so that a lasting rise in volatility becomes usual
+    if move and not after_lull:  # jumps count too, so that a lasting rise in volatility becomes usual
         path.usual_move = follow(
             path.usual_move, min(abs(move), limit), settling_rate(path.moves + 1, MEMORY)
         )
-    if jumped or paused:
+    if jumped or after_lull:
         path.unbroken_since = step.seq
         return 0.0
     return move

@@ -80,7 +80,7 @@ STEP = np.dtype(
         ("stale", "?"),
         ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
         ("spread_bps", "f8"),  # what a round trip would pay; infinite while it cannot be estimated yet
-        # From the moves. A pause, a split or an absurd print is a break.
+        # From the moves. A lull, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level
         ("volatility", "f8"),  # running root mean square of `move`; 0 until the price has moved
