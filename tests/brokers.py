@@ -5,7 +5,9 @@ STREAM_ENGINE_MOSQUITTO and STREAM_ENGINE_RABBITMQ choose the programs, if they 
 
 import contextlib
 import getpass
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -27,9 +29,14 @@ def rabbitmq_program():
     return shutil.which(os.environ.get("STREAM_ENGINE_RABBITMQ", "rabbitmq-server"))
 
 
+# Under the ports that the system hands out by itself, one of which could be taken before it is used.
+_PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_768), 12_768))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_for(condition, seconds=30):
