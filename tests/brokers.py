@@ -34,7 +34,8 @@ _PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_768), 12_
 
 
 def free_port():
-    for port in _PORTS:
+    while True:
+        port = next(_PORTS)
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 

@@ -79,7 +79,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
         if not self.given and started.data["dispatcher"].__module__.startswith("stream_engine."):
             self.given = True
             fate = "They are kept in %s." if os.access(_cache_root(), os.W_OK) else _NOT_KEPT
-            notice = f"Compiling kernels for this processor, up to half a minute. {fate}"
+            notice = f"Compiling kernels for this processor, about half a minute. {fate}"
             logging.getLogger(__name__).warning(notice, _cache_root())
 
     def on_end(self, _: Any) -> None:
