@@ -60,7 +60,7 @@ def _print_wealth(data: Path) -> None:
 def against_universal_portfolios(data: Path, runs: int = 1) -> Row | None:
     """One correlation expert on DJIA, selection and optimisation together. None if the peer is missing."""
     if PEER_PYTHON not in os.environ:
-        print(f"Set {PEER_PYTHON} to time universal-portfolios; see docs/methods.md.", file=sys.stderr)
+        print(f"Set {PEER_PYTHON} to time universal-portfolios; see docs/performance.md.", file=sys.stderr)
         return None
     command = [os.environ[PEER_PYTHON], "-c", _PEER_PROGRAM, str(data / "portfolios" / "djia.csv.gz")]
     run = partial(expert_wealth, read_relatives(data, "djia"), experts("correlation")[-1])

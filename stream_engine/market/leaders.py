@@ -20,6 +20,7 @@ SIGNS, ORDER_FLOW, FAST_TRADES, MEDIUM_TRADES, FAST_GAP, SLOW_GAP, UNANSWERED, I
 _WIDTH = len(SEAT_INPUTS)
 GAP_MEMORIES = (20.0, 200.0)  # steps
 RECENT_KEPT = 0.6  # of the recent returns, at each step
+FRESH_QUOTE = 10**9  # nanoseconds
 LEAD_MEMORY = 10_000.0
 RESEAT_EVERY = 64
 SURE_LEAD = 4.0  # standard errors
@@ -100,9 +101,9 @@ def _advance(piece: Piece, state: LeaderState, settings: LeaderSettings) -> None
             tick += 1
         if i < steps:
             step = piece.steps[i]
-            # A quote stands, and can be traded on, until the bar ends. A last trade does not: what others
-            # did after it would only foretell the catching up of a price that nobody can get.
-            if settings.bar_ns and step.bid > 0:
+            # A fresh quote can still be traded on as the bar ends. A last trade cannot, and an older quote
+            # may be just a sample: what others did since would foretell a price that nobody can get.
+            if settings.bar_ns and step.bid > 0 and step.ts - state.pulse[step.slot].ts <= FRESH_QUOTE:
                 _look(state, step.slot, step.ts)
             _describe(state, step, piece.inputs[i], settings.bar_ns or step.spacing)
             _compare(state.follower[step.slot], state.moments[step.slot], piece.returns[i][: step.members])

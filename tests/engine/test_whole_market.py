@@ -77,6 +77,12 @@ def test_a_shared_factor_at_unequal_rates_is_no_edge(settings):
     assert not any(row["sure"] for row in engine.leads())
 
 
+def test_a_quote_that_is_seldom_sampled_borrows_no_skill_from_its_basket():
+    ticks = series.walks_with_a_factor(0, 20_000)
+    quotes = ticks.assign(bid=ticks["price"] - 0.005, ask=ticks["price"] + 0.005).drop(columns="price")
+    assert not Engine(basket="all", bar="5s", horizon=1).replay(quotes)["direction"].any()
+
+
 @pytest.mark.parametrize("settings", [{"horizon": [100, 2]}, {"network": {"literal": True}}])
 def test_the_pushes_add_up_to_the_forecast_and_to_the_record(settings):
     ticks = pd.concat([market(340, "A"), market(340, "B", 1)]).sort_values("ts", kind="stable")

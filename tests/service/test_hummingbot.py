@@ -78,7 +78,18 @@ class Hearing(Listener):
 
 def test_every_pair_turns_neutral_when_the_engine_is_killed(mosquitto, tmp_path):
     url, topics = mosquitto().url, [TOPIC, TOPIC.replace("btc", "eth")]
-    options = "--horizon", 1, "--max-age", "1h", "--hummingbot", "A=BTC-USDT", "--hummingbot", "B=ETH-USDT"
+    options = (
+        "--horizon",
+        1,
+        "--spread-bps",
+        0,
+        "--max-age",
+        "1h",
+        "--hummingbot",
+        "A=BTC-USDT",
+        "--hummingbot",
+        "B=ETH-USDT",
+    )
     with Hearing(url, ["hbot/#"]) as hearing, Running(tmp_path, url, *options) as engine:
         engine.wait_until_online()
         publish(url, [alternating(symbol, 2000) for symbol in "AB"])
@@ -102,7 +113,7 @@ def test_a_live_engine_calls_and_then_goes_neutral(tmp_path):
 
     settings = {"hummingbot": ["BTC-USDT"], "max_age": "1s", "publish": "changes"}
     with embedded_broker() as url, Hearing(url, ["hbot/#"]) as hearing:
-        with Serving(tmp_path, url, Config(horizon=1), **settings) as serving:
+        with Serving(tmp_path, url, Config(horizon=1, spread_bps=0), **settings) as serving:
             serving.wait_until_online()
             wait_for(lambda: TOPIC in hearing.latest)
             short, _, long = alternate(url, 2000)
