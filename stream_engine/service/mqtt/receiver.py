@@ -30,7 +30,7 @@ class Receiver:
         self._last_id = self._in_sequence = 0
         for packet_id in packet_ids(journalled_marks[-10 * _TRUSTED_RUN * MARK_BYTES :]):
             self._follows_a_gap(packet_id)
-        self._after_loss = False
+        self._after_loss, self._most_held = False, HELD_BACK
         self._in_backlog = resumed
         self._connected_ns = self._acknowledged_ns = now_ns
         self._unacknowledged = self._most_unacknowledged = self._since_probe = 0
@@ -81,13 +81,15 @@ class Receiver:
     def acknowledgements(self, now_ns: int, hold_back: bool = True) -> int:
         """How many of the oldest deliveries to acknowledge, now that all batches so far are on disk."""
         self._most_unacknowledged = max(self._most_unacknowledged, self._unacknowledged)
-        # Half of what the broker has been seen to allow cannot stall it. A probe is like no other message, so
-        # nothing before it need be held.
-        held = min(HELD_BACK, self._most_unacknowledged // 2, self._since_probe, self._unacknowledged)
+        # Half of what the broker has been seen to allow seldom stalls it. A probe is like no other message,
+        # so nothing before it need be held.
+        held = min(self._most_held, self._most_unacknowledged // 2, self._since_probe, self._unacknowledged)
         count = self._unacknowledged - held * hold_back
         self._unacknowledged -= count
         if hold_back:
             self._acknowledged_ns = now_ns
+        elif self._probes and count:  # not even a probe came, so the broker's window is no wider than this
+            self._most_held = min(self._most_held, count // 2)
         return count
 
     def _is_stale(self, message: Message, now_ns: int) -> bool:

@@ -44,8 +44,7 @@ class Session:
             await self._subscribe()
             await self._probe()  # whatever is published once the engine is online comes after this one
             learning.append(group.create_task(self._keep_probing(receiver)))
-            if not self._probes:
-                learning.append(group.create_task(source.acknowledge_when_idle()))
+            learning.append(group.create_task(source.acknowledge_when_idle()))
             await pump.report(source, on_online)
 
         try:

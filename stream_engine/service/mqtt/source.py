@@ -80,10 +80,10 @@ class MqttSource:
         await self._connection.acknowledge(self._receiver.acknowledgements(time.time_ns()))
 
     async def acknowledge_when_idle(self) -> None:
-        """Where no probes follow them, the acknowledgements that are held back go out once the feed rests."""
+        """The acknowledgements that are held back go out once nothing comes, not even a probe."""
         while True:
             taken = self._taken
-            await asyncio.sleep(PROBE_SECONDS)
+            await asyncio.sleep(1.25 * PROBE_SECONDS)
             if taken == self._taken and not self._uncommitted:
                 await self._connection.acknowledge(self._receiver.acknowledgements(0, hold_back=False))
 

@@ -78,7 +78,7 @@ def test_a_resend_on_an_open_connection_is_skipped_under_any_id(packet_id):
 
 
 @pytest.mark.parametrize(("at_once", "held"), [(1, 0), (2, 1), (100, HELD_BACK)])
-def test_acknowledgements_are_held_back_but_never_so_as_to_stall_the_broker(at_once, held):
+def test_acknowledgements_are_held_back_up_to_half_of_what_came_at_once(at_once, held):
     one = receiver()
     one.sort(spelt("a" * at_once), NOW)
     assert one.acknowledgements(NOW) == at_once - held
@@ -137,3 +137,12 @@ def test_of_two_engines_that_start_together_the_later_gives_way():
     with pytest.raises(NameTaken):
         for payload in heard:
             second.hear(payload)
+
+
+def test_a_broker_with_a_narrow_window_is_stalled_only_once():
+    one = Receiver(b"", Counters(), Probes(ServiceConfig(), NOW), resumed=False, now_ns=NOW)
+    one.sort(deliveries(TICKS[:40]), NOW)
+    assert one.acknowledgements(NOW) == 40 - HELD_BACK
+    assert one.acknowledgements(NOW, hold_back=False) == HELD_BACK
+    one.sort(deliveries(TICKS[:40], 41), NOW)
+    assert one.acknowledgements(NOW) == 40 - HELD_BACK // 2
