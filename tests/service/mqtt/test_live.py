@@ -177,7 +177,7 @@ def test_ticks_with_no_time_that_waited_out_an_outage_make_no_call(mosquitto, st
     def alternate(count):
         publish(url, [Publication("ticks/A", b"%d" % (100 + i % 2)) for i in range(count)])
 
-    url, config = mosquitto(max_inflight_messages=5).url, Config(horizon=1, spread_bps=0)
+    url, config = mosquitto(max_inflight_messages=10).url, Config(horizon=1, spread_bps=0)
     with Listener(url) as listener:
         with Serving(state, url, config, mqtt_version="3.1.1") as serving:
             serving.wait_until_online()
