@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
 
+NEVER = 2**63 - 1  # the last time that fits
 _TINY = 1e-100  # keeps an idle average out of the subnormal numbers, which are slow
 SCALE_MEMORY = 500.0
 
@@ -82,3 +83,9 @@ def standardise(values: Array, squares: Array, count: int) -> None:
 def fading(spans: float) -> float:
     """Nearly exp(-spans), at a small part of its cost."""
     return 1 / (1 + spans * (1 + spans * (1 / 2 + spans / 6)))
+
+
+@inline
+def after(ts: int, length: int) -> int:
+    """The time so much later, or NEVER if that does not fit."""
+    return min(ts, NEVER - length) + length

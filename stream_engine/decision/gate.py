@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import follow, settling_rate
+from stream_engine.compiled.maths import after, follow, settling_rate
 from stream_engine.config.engine import Config
 from stream_engine.decision.evidence import PROOF, after_trial
 from stream_engine.records.lanes import Lanes
@@ -25,7 +25,6 @@ from stream_engine.records.steps import Piece, lessons_of, step_count
 WARM_UP_TRIALS = 30
 BASE_RATE_MEMORY = 2000.0  # trials
 FIRST_SPACING = 1e9  # stands in for a symbol's pace until it has one
-_LAST_TIME = 2**63 - 1
 
 TEST = np.dtype(
     [
@@ -116,7 +115,7 @@ def _expiry(step: Record, lane: Record) -> int:
     """A horizon in steps lasts as long as the symbol's recent pace says, in whole microseconds."""
     estimate = lane.length * (step.spacing if step.spacing > 1 else FIRST_SPACING)
     lasts = lane.length if lane.on_clock else 1000 * max(int(min(estimate, 1e18) / 1000 + 0.5), 1)
-    return int(min(step.ts, _LAST_TIME - lasts) + lasts)
+    return after(step.ts, lasts)
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_connectors.ticks import CLOSE_BAR
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip
+from stream_engine.compiled.maths import NEVER, after, clip
 from stream_engine.config.engine import Config
 from stream_engine.evaluation.accounts import (
     ACCOUNT,
@@ -25,9 +25,7 @@ from stream_engine.evaluation.accounts import (
 from stream_engine.evaluation.orders import (
     CLOSED,
     FLAT,
-    NEVER,
     ORDER,
-    after,
     count_step,
     fill,
     offer,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from stream_engine.compiled.kernel import Record, inline
+from stream_engine.compiled.maths import NEVER, after
 from stream_engine.evaluation.prints import has_gone, touch
 
-NEVER = 2**63 - 1
 FLAT, ENTERING, HOLDING, CLOSED = range(4)
 
 ORDER = np.dtype(
@@ -30,11 +30,6 @@ ORDER = np.dtype(
     ],
     align=True,
 )
-
-
-@inline
-def after(ts: int, length: int) -> int:
-    return min(ts, NEVER - length) + length
 
 
 @inline

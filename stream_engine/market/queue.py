@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip, copy_into, follow
+from stream_engine.compiled.maths import NEVER, after, clip, copy_into, follow
 from stream_engine.config.engine import Config
 from stream_engine.records.lanes import MOST_STUDIES, Lanes
 from stream_engine.records.stage import ANY_NUMBER, ByLane, ByPlace, Limits, Stage
@@ -30,7 +30,6 @@ EAGER_STUDIES = 2000  # but the first lessons teach the most, so they are all st
 # fall on the kind of row at which nothing can be foreseen.
 STEADY_TRIALS, SLIPPING_TRIALS = 32, 1 / 8
 _GOLDEN = (5**0.5 - 1) / 2
-_LAST_TIME = 2**63 - 1
 
 STANDING = np.dtype([("ts", "i8"), ("price", "f8"), ("era", "i8")])  # after the symbol's latest tick
 CURSOR = np.dtype(
@@ -85,7 +84,7 @@ class Queue(Stage[QueueState]):
             np.zeros(lanes.places, PENDING),
             np.zeros((lanes.studies, inputs), np.float32),
         )
-        blank.cursors["trial_due"] = -_LAST_TIME
+        blank.cursors["trial_due"] = -NEVER
         has_clock, weights = bool(lanes.table["on_clock"].any()), np.ones((len(lanes.table), 2, 2))
         super().__init__(_advance, blank, QueueSettings(lanes.table, has_clock, config.bar_ns > 0, weights))
 
@@ -145,7 +144,7 @@ def _watch(tape: Array, state: QueueState, settings: QueueSettings) -> None:
 def _settle(lane: Record, cursor: Record, pending: Array, until: int, price: float, era: int) -> None:
     if era != cursor.era:
         _void(lane, cursor, pending)
-        cursor.era, cursor.trial_due, cursor.last_ts = era, -_LAST_TIME, 0
+        cursor.era, cursor.trial_due, cursor.last_ts = era, -NEVER, 0
     while cursor.settled < cursor.entered:
         entry = pending[_place(lane, cursor.settled + 1)]
         if entry.due > until:
@@ -218,7 +217,7 @@ def _enter(
     cursor.entered += 1
     ticket.place = _place(lane, cursor.entered)
     entry, now = pending[ticket.place], step.ts if lane.on_clock else step.seq
-    entry.seq, entry.price, entry.due = step.seq, step.price, min(now, _LAST_TIME - lane.length) + lane.length
+    entry.seq, entry.price, entry.due = step.seq, step.price, after(now, lane.length)
     entry.overlap = max(span / (step.seq - cursor.last_seq), 1.0)
     cursor.last_seq, cursor.last_ts = step.seq, step.ts
 
