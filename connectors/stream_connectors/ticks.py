@@ -70,6 +70,7 @@ TICK = np.dtype(
     ],
     align=True,
 )
+NO_TICK = np.array((0, *[nan] * 6, NO_ID, 0, 0, MARKET), TICK)  # every optional field is absent
 _RAW = np.dtype((np.void, TICK.itemsize))  # NumPy copies these whole, and records field by field
 
 # The rest of a candle, whose close is the tick's price. A row is a candle if its `open` is a number.
@@ -124,17 +125,8 @@ def join_batches(batches: Sequence[TickBatch]) -> TickBatch:
     return TickBatch(batches[-1].symbols, rows, *joined)
 
 
-_BLANK = np.array((0, *[np.nan] * 6, NO_ID, 0, 0, MARKET), dtype=TICK).view(_RAW)
-
-
-def blanked(rows: NDArray[Any]) -> NDArray[Any]:
-    """Makes every optional field absent, in place."""
-    rows.view(_RAW)[:] = _BLANK
-    return rows
-
-
 def blank_ticks(count: int) -> NDArray[Any]:
-    return blanked(np.empty(count, TICK))
+    return np.repeat(NO_TICK, count)
 
 
 def is_blank(given: object) -> bool:

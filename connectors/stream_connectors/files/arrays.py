@@ -4,15 +4,16 @@ pyarrow's own conversions import pandas, which takes longer than reading a small
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+_TILE_BYTES = 2**18
 
 
 def _bits(buffer: pa.Buffer, array: pa.Array) -> Array:
@@ -44,16 +45,37 @@ def to_arrow(values: Array, valid: Array | None = None, kind: pa.DataType = None
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def pooled(count: int, dtype: np.dtype[Any]) -> Array:
-    """Like `np.empty`, in memory that Arrow uses again. Fresh pages cost as much as reading a row does."""
-    return np.frombuffer(pa.allocate_buffer(count * dtype.itemsize), dtype)
+def as_rows(columns: Mapping[Any, Array], blank: Array, count: int) -> Array:
+    """Rows like `blank`, which is a record or a vector, with the columns put in by name or by place."""
+    # Arrow uses its memory again, and fresh pages cost as much as reading a row does.
+    raw = np.frombuffer(pa.allocate_buffer(count * blank.nbytes), np.uint8)
+    rows = raw.view(blank.dtype).reshape(count, *blank.shape)
+    pairs = [(rows[key] if blank.dtype.names else rows[:, key], values) for key, values in columns.items()]
+    # A tile stays in the processor's cache while one column after another is written into it.
+    step = _TILE_BYTES // blank.nbytes
+    blanks = np.frombuffer(blank.tobytes() * min(step, count), np.uint8)
+    for start in range(0, count, step):
+        tile = raw[start * blank.nbytes :][: len(blanks)]
+        tile[:] = blanks[: len(tile)]
+        for target, values in pairs:
+            target[start : start + step] = values[start : start + step]
+    return rows
 
 
 def text_bytes(array: pa.Array) -> tuple[Array, Array]:
     """A string array's offsets, from 0, and the bytes that they point into."""
     _, offsets, data = array.buffers()
-    bounds = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)[array.offset :]
+    kind = np.int64 if array.type == pa.large_string() else np.int32
+    bounds = np.frombuffer(offsets, kind, array.offset + len(array) + 1)[array.offset :]
     return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+
+
+def repeated_text(offsets: Array, data: Array) -> bytes | None:
+    """The text that every entry has, if there is one and it is not empty."""
+    width = len(data) // max(len(offsets) - 1, 1)
+    if width and (data[width:] == data[:-width]).all() and (offsets[1:] - offsets[:-1] == width).all():
+        return data[:width].tobytes()
+    return None
 
 
 def text_from_bytes(offsets: Array, data: Any) -> pa.Array:
@@ -86,14 +108,15 @@ def one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def distinct_texts(column: pa.Array | pa.ChunkedArray) -> tuple[list[str], Array]:
     """A column's distinct values as text, and each row's place among them."""
+    if column.null_count == len(column):
+        return [""], np.zeros(len(column), np.int32)
     column = one_piece(column)
     if pa.types.is_nested(column.type):
         column = as_text(column)
-    if column.null_count == len(column):
-        return [""], np.zeros(len(column), np.int32)
+    is_text = column.type in (pa.string(), pa.large_string())
+    if is_text and not column.null_count and repeated_text(*text_bytes(column)):
+        return [column[0].as_py()], np.zeros(len(column), np.int32)
     if not pa.types.is_dictionary(column.type):
-        if column[0] == column[-1] and not column.null_count and pc.all(pc.equal(column, column[0])).as_py():
-            return as_text(column[:1]).to_pylist(), np.zeros(len(column), np.int32)
         column = column.dictionary_encode(null_encoding="encode")
     texts = as_text(column.dictionary).to_pylist() + [""] * bool(column.null_count)
     return texts, to_numpy(column.indices.cast(pa.int32()), np.int32, len(texts) - 1)

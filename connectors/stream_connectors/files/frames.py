@@ -178,12 +178,15 @@ class _Columns(dict[int, Any]):
         frame = self._frame
         level = column - frame.shape[1]
         values: Any = self._series[column] if level < 0 else frame.index.get_level_values(self._levels[level])
-        if values.dtype == np.float64:  # the commonest, and quickest by its buffer; NaN stays NaN
-            return self.setdefault(column, to_arrow(values.to_numpy()))
-        if hasattr(values.array, "__arrow_array__") and not isinstance(values.dtype, pd.PeriodDtype):
-            return self.setdefault(column, pa.array(values.array))
-        if isinstance(values.dtype, pd.PeriodDtype):
+        dtype = values.dtype
+        if dtype == np.float64:  # the commonest, and quickest by its buffer; NaN stays NaN
+            return self.setdefault(column, to_arrow(values.values))
+        if isinstance(dtype, pd.DatetimeTZDtype) and (counts := values.array.asi8).min() != NO_TIME:
+            return self.setdefault(column, to_arrow(counts, kind=pa.timestamp(dtype.unit, dtype.tz)))
+        if isinstance(dtype, pd.PeriodDtype):
             values = pd.PeriodIndex(values).to_timestamp()
+        elif hasattr(array := values.array, "__arrow_array__"):
+            return self.setdefault(column, pa.array(array))
         elif values.dtype == object and pd.api.types.infer_dtype(values) != "string":
             values = (
                 pd.Series(values).map(_as_text, na_action="ignore").where(pd.notna(pd.Series(values)), None)

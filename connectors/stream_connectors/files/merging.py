@@ -20,6 +20,7 @@ Batches = Iterator[TickBatch]
 
 def by_key(keys: Array) -> Iterator[tuple[int, Any]]:
     """Each distinct key, and the places that have it."""
+    keys = np.ascontiguousarray(keys)
     if len(keys) and keys.min() == keys.max():
         yield int(keys[0]), slice(None)
     elif len(keys):

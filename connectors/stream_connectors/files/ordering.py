@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _STRETCH = 20  # late rows in a row
 _TURNS = 8
+_TAIL = 256  # rows for each symbol
 
 
 class OutOfOrder(InputError):
@@ -83,9 +84,10 @@ def _turned_round(batches: Batches) -> Batches:
     for batch in batches:
         start.append(batch)
         for _, own in by_key(batch.rows["symbol"]):
-            times = batch.rows["ts"][own]
-            steps = np.diff(times[times != NO_TIME])
-            falls, rises = falls + int((steps < 0).sum()), rises + int((steps > 0).sum())
+            times = np.ascontiguousarray(batch.rows["ts"][own])
+            times = times[times != NO_TIME]
+            falls += int(np.count_nonzero(times[1:] < times[:-1]))
+            rises += int(np.count_nonzero(times[1:] > times[:-1]))
         if falls + rises >= 100 or (count := count + len(batch.rows)) > 4 * merging.BATCH_ROWS:
             break
     start = [join_batches(start)] if len(start) > 1 else start
@@ -127,7 +129,7 @@ def _dated_at_close(batches: Batches, candle_time: str, tally: Tally) -> Batches
                 unsure = unsure[:0]
             for symbol, own in by_key(batch.rows["symbol"][unsure]):
                 rows = unsure[own]
-                gaps[symbol].update(np.diff(np.unique(times[rows])).tolist())
+                gaps[symbol].update(_gaps(times[rows]).tolist())
                 if gaps[symbol]:  # a lone candle is left to the engine, which may know the length
                     times[rows] += -max((count, -gap) for gap, count in gaps[symbol].items())[1]
                     candles["at_close"][rows] = 1
@@ -146,12 +148,14 @@ def _of_one_length(batches: Batches, all_closes: bool) -> Batches:
     lengths: dict[str, int] = {}
     closes: dict[str, bool] = {}
     for batch in batches:
-        rows = batch.rows
-        bare = (all_closes | (rows["ts"] % MINUTE == 0)) & (rows["price"] > 0)
+        rows, times = batch.rows, np.ascontiguousarray(batch.rows["ts"])
+        bare = all_closes | (times // MINUTE * MINUTE == times)  # NumPy divides much faster than it takes `%`
         if batch.candles is not None:
             bare &= np.isnan(batch.candles["open"])
-        for symbol, own in by_key(rows["symbol"]) if bare.sum() > _STRETCH else ():
-            if len(gaps := np.diff(np.unique(rows["ts"][own]))) >= _STRETCH:
+        if np.count_nonzero(bare) > _STRETCH:
+            bare[bare] = rows["price"][bare] > 0
+        for symbol, own in by_key(rows["symbol"]) if np.count_nonzero(bare) > _STRETCH else ():
+            if len(gaps := _gaps(times[own])) >= _STRETCH:
                 name = batch.symbols[symbol]
                 lengths[name] = min(int(gaps.min()), lengths.get(name, LATEST))
                 closes[name] = closes.get(name, True) and bool(bare[own].all())
@@ -160,6 +164,13 @@ def _of_one_length(batches: Batches, all_closes: bool) -> Batches:
             if closes[name] and length >= 2 * lengths[finer]:
                 raise InputError(undated_closes(quoted(name), quoted(finer)))
         yield batch
+
+
+def _gaps(times: Array) -> Array:
+    """From each distinct time to the next."""
+    steps = np.diff(times)
+    steps = steps if steps.min(initial=0) >= 0 else np.diff(np.sort(times))
+    return steps[steps > 0]
 
 
 def undated_closes(longer: str, finer: str) -> str:
@@ -181,8 +192,9 @@ class _Clocks:
         self._latest = np.append(self._latest, np.full(len(batch.symbols) - len(self._latest), NO_TIME))
         before, self._of_all = self._of_all, max(self._of_all, int(times.max()))
         if times[0] >= before and (times[1:] >= times[:-1]).all():
-            last = slice(None if len(batch.symbols) > 1 else -1, None)
-            self._latest[symbols[last]] = times[last]
+            last = slice(-_TAIL * len(batch.symbols), None)  # where each symbol's last tick mostly is
+            last = last if np.bincount(symbols[last], minlength=len(batch.symbols)).all() else slice(None)
+            self._latest[symbols[last].astype(np.intp)] = times[last]
             return False
         late, stretch = np.zeros(len(times), bool), 0
         for symbol, own in by_key(symbols):

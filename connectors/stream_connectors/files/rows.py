@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from stream_connectors import ticks
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.files.arrays import Array, as_text, distinct_texts, pooled, to_arrow, to_numpy
+from stream_connectors.files.arrays import Array, as_rows, as_text, distinct_texts, to_arrow, to_numpy
 from stream_connectors.files.number_columns import UNREADABLE, read_numbers
 from stream_connectors.files.spreadsheets import unescape_cell
 from stream_connectors.files.tables import plain
@@ -63,26 +63,26 @@ class _Rows:
     def __init__(self, columns: Mapping[int, Any], layout: Layout) -> None:
         self._columns, self._layout, self._roles = columns, layout, layout.roles
         self._count = count = len(next(iter(columns.values())))
-        self._rows = ticks.blanked(pooled(count, ticks.TICK))
+        self._fields: dict[str, Array] = {}  # those of a TICK that some row has
         self._faults: list[tuple[Array, Callable[[int], str]]] = []
         self._idle = np.zeros(count, bool)  # rows that are in order, but no ticks
         self._useful = np.zeros(count, bool)  # rows with a price, a bid, an ask or a feature
 
     def block(self, symbol: str, escaped: bool) -> Block:
-        rows, count = self._rows, self._count
+        fields, count = self._fields, self._count
         at_close = self._fill_times()
-        for field in NUMBERS:
-            if (values := self._numbers(field)) is not None:
-                rows[field] = values
+        fields |= self._filled({field: field for field in NUMBERS})
         for role in self._roles.keys() & words.SIDE_READERS:
-            rows["side"] = self._each_row(role, words.SIDE_READERS[role], 0, np.int16)
-        if "id" in self._roles:
-            rows["id"] = read_ids(plain(self._columns[self._roles["id"]]))
-        batch = TickBatch(self._fill_symbols(symbol, escaped), rows, self._candles(at_close), self._depth())
+            fields["side"] = self._each_row(role, words.SIDE_READERS[role], 0, np.int16)
+        if "id" in self._roles and (ids := self._columns[self._roles["id"]]).null_count < count:
+            fields["id"] = read_ids(plain(ids))
+        symbols, rows = self._fill_symbols(symbol, escaped), as_rows(fields, ticks.NO_TICK, count)
+        batch = TickBatch(symbols, rows, self._candles(at_close), self._depth(rows))
         if features := {place: f"feature {place}" for place in self._layout.features_found}:
-            batch = batch._replace(features=self._stacked(features, self._layout.features))
-        self._refuse_sessions_over_midnight()
-        self._apply_kinds()
+            blank = np.full(self._layout.features, np.nan)
+            batch = batch._replace(features=as_rows(self._filled(features), blank, count))
+        self._refuse_sessions_over_midnight(rows["symbol"])
+        self._apply_kinds(rows)
         self._fault(~self._useful, lambda _: ticks.NO_PRICE)
         if not self._faults and not self._idle.any():
             return Block(batch, count)
@@ -123,7 +123,8 @@ class _Rows:
 
     def _each_row(self, role: str, read: Callable[[str], Any], unread: Any, kind: Any) -> Array:
         results, codes = self._each_distinct(role, read, unread)
-        return np.array(results, kind).take(codes, axis=0)
+        values = np.array(results, kind)
+        return values.repeat(len(codes), 0) if len(values) == 1 else values.take(codes, 0)
 
     def _instants(self, timing: Timing) -> tuple[Array, Array, Array | None]:
         times = timing.read({column: plain(self._columns[column]) for column in timing.forms})
@@ -156,13 +157,13 @@ class _Rows:
 
         self._fault(~good, lambda row: f"ts {written(row)} is not a date and time")
         self._fault(instants > now + DAY, lambda row: future_fault(int(instants[row])))
-        self._rows["ts"] = instants
+        self._fields["ts"] = instants
         if shifts is not None:
             self._fault(
                 shifts < 0,
                 lambda row: f"ts {written(row)} does not exist in {timing.zone}: the clocks went forward",
             )
-            self._rows["kind"] = shifts  # the mark that `RepeatedHour` looks for
+            self._fields["kind"] = shifts  # the mark that `RepeatedHour` looks for
         return at_close
 
     def _refuse_night_session(self, hours: Array, good: Array, dates: int) -> None:
@@ -172,12 +173,12 @@ class _Rows:
         if (at_night & good & to_numpy(pc.equal(days, trading_days), bool)).any():
             raise InputError(_NIGHT_SESSION)
 
-    def _refuse_sessions_over_midnight(self) -> None:
+    def _refuse_sessions_over_midnight(self, symbols: Array) -> None:
         """Under one trading day the clock goes from evening to morning, and sorting would swap the two."""
         day, *clock = self._layout.timing.forms if self._layout.timing else (0,)
         if clock and spelling(self._layout.names[day]) in TRADING_DAY_NAMES:
             days, hours = np.divmod(self._wall // HOUR, 24)
-            same = (np.diff(days) == 0) & (np.diff(self._rows["symbol"]) == 0) & (days[1:] > 0)
+            same = (np.diff(days) == 0) & (np.diff(symbols) == 0) & (days[1:] > 0)
             if (same & (hours[:-1] >= 20) & (hours[1:] < 10)).any():
                 raise InputError(_NIGHT_SESSION)
 
@@ -188,33 +189,33 @@ class _Rows:
         feature, name = role.startswith("feature "), self._layout.names[place]
         values = read_numbers(plain(self._columns[place]), self._layout.decimals[place], truths=feature)
         if role == "size" and self._layout.signed_sizes:
-            self._rows["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
+            self._fields["side"] = ticks.BUY * (values > 0) + ticks.SELL * (values < 0)
             values = np.abs(values)
-        values = checked_numbers(values, role, self._layout.names)
-        field = name if feature else role
-        self._fault(
-            values == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
-        )
+        if np.isnan(values[:1]).all() and np.isnan(values).all():
+            return None
+        if (checked := checked_numbers(values, role, self._layout.names)) is not values:
+            field = name if feature else role
+            self._fault(
+                checked == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
+            )
         if feature or role in PRICES:
-            self._useful |= np.isfinite(values)
-        return values
+            self._useful |= np.isfinite(checked)
+        return checked
 
-    def _stacked(self, roles: Mapping[int, str], width: int) -> Array:
-        stacked = np.full((width, self._count), np.nan)
-        for place, role in roles.items():
-            if (values := self._numbers(role)) is not None:
-                stacked[place] = values
-        return np.ascontiguousarray(stacked.T)
+    def _filled(self, roles: Mapping[Any, str]) -> dict[Any, Array]:
+        """The numbers of the roles that have any, under the same keys."""
+        return {key: values for key, role in roles.items() if (values := self._numbers(role)) is not None}
 
     def _candles(self, at_close: Array | bool) -> Array | None:
         if not self._roles.keys() >= {"open", "high", "low", "price"}:
             return None
-        candles, closes, whole = pooled(self._count, ticks.CANDLE), self._rows["price"], True
-        for field in CANDLE_NUMBERS:
-            candles[field] = np.nan if (values := self._numbers(field)) is None else values
-            whole &= field == "buy_size" or (values is not None and values.min(initial=1) > 0)
-        candles["at_close"] = at_close
-        if whole and closes.min(initial=1) > 0:
+        parts = self._filled({field: field for field in CANDLE_NUMBERS})
+        closes, parts["at_close"] = self._fields.get("price"), np.broadcast_to(at_close, self._count)
+        if closes is None:
+            return None
+        candles = as_rows(parts, ticks.NO_CANDLE, self._count)
+        ends = (closes, *map(parts.get, ("open", "high", "low")))
+        if all(values is not None and values.min() > 0 for values in ends):
             return candles
         given = np.fmax(np.fmax(candles["open"], candles["high"]), candles["low"]) + closes > 0
         if not given.any():
@@ -226,22 +227,23 @@ class _Rows:
         candles[~given] = ticks.NO_CANDLE
         return candles
 
-    def _depth(self) -> Array | None:
+    def _depth(self, rows: Array) -> Array | None:
         places = {place: field for place, field in enumerate(DEPTH_FIELDS) if field in self._roles}
         whole_sides = [name for name in ("bids", "asks") if name in self._roles]
         if not places and not whole_sides:
             return None
         levels = ticks.LEVELS - 1 if whole_sides else max(places) // 4 + 1
-        depth = self._stacked(places, 4 * levels).reshape(self._count, levels, 4)
+        depth = as_rows(self._filled(places), np.full(4 * levels, np.nan), self._count)
+        depth = depth.reshape(self._count, levels, 4)
         for name in whole_sides:
             book = self._each_row(name, partial(read_book_side, name), read_book_side(name, ""), float)
             book, start = book.reshape(-1, ticks.LEVELS, 2), ticks.BID if name == "bids" else ticks.ASK
             given = book[:, 0, 0] > 0
             for place, field in enumerate(LEVEL_PARTS[start : start + 2]):
-                self._rows[field][given] = book[given, 0, place]
+                rows[field][given] = book[given, 0, place]
             depth[given, :, start : start + 2] = book[given, 1:]
             self._useful |= given
-        while levels and not (depth[:, levels - 1, ::2] > 0).any():
+        while levels and not any((prices > 0).any() for prices in depth[:, levels - 1, ::2].T):
             levels -= 1
         return np.ascontiguousarray(depth[:, :levels]) if levels else None
 
@@ -263,12 +265,11 @@ class _Rows:
         places: dict[str, int] = {}
         indices = [places.setdefault(in_market(*part), len(places)) for part in parts]
         if len(places) > 1:
-            self._rows["symbol"] = np.array(indices, np.int32).take(codes)
+            self._fields["symbol"] = codes if len(places) == len(parts) else np.array(indices).take(codes)
         return list(places) or [default]
 
-    def _apply_kinds(self) -> None:
+    def _apply_kinds(self, rows: Array) -> None:
         """Moves the prices of quotes to their fields, and leaves a trade's fields to trades."""
-        rows = self._rows
         for role in self._roles.keys() & words.VOID_READERS:
             self._idle |= self._each_row(role, words.VOID_READERS[role], False, bool)
         for role in self._roles.keys() & words.KINDS:

@@ -20,14 +20,23 @@ _NAN_BITS = np.array(np.nan).view(np.int64)
 def checked_numbers(values: Array, role: str, names: Sequence[str]) -> Array:
     """NaN for what stands for no value, and UNREADABLE for what the role does not allow."""
     signed = role.startswith("feature ")
-    usual = np.isfinite(values) if signed else values > 0
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=0)
+    nones = [none for none in NO_PRICES if least <= none <= most] if role in ticks.PRICES else []
+    # As integers, the bits of the positive floats lie between those of zero and of NaN.
+    bits, lowest = values.view(np.int64), 0 if "size" in role else 1
+    if (
+        most < ticks.PLAIN
+        and not nones
+        and bits.min(initial=1) >= lowest
+        and bits.max(initial=0) <= _NAN_BITS
+    ):
+        return values
+    usual = np.isfinite(values) if signed else bits >= lowest
     if not signed and most >= ticks.PLAIN:
         usual &= ~ticks.is_placeholder(values) & (values < np.inf)
-    for none in NO_PRICES:
-        if least <= none <= most:
-            usual &= values != none
-    if usual.all() or (usual := usual | (values.view(np.int64) == _NAN_BITS)).all():
+    for none in nones:
+        usual &= values != none
+    if (usual := usual | (bits == _NAN_BITS)).all():
         return values
 
     def read(number: float) -> float:

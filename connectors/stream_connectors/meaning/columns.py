@@ -67,7 +67,7 @@ class Layout(NamedTuple):
     by_symbol: Mapping[str, Mapping[str, int]]  # each symbol's roles, in a table that has several sets
     decimals: Mapping[int, str] = {}  # each column's decimal mark
     signed_sizes: bool = False  # a sale has a negative size
-    spacing: int = 0  # the usual time between a symbol's rows
+    spacing: int = 0  # the usual time between a symbol's rows, by which files are compared
     bare_closes: bool = False  # candles without their open, high and low
 
     @property
@@ -143,7 +143,7 @@ def decide_layout(
         raise explained(doubt, table, clear | hinted) from None
     decimals = dict.fromkeys(layout.used, ".") | decimals
     decimals |= {column: DECIMAL_MARKS[hints[column]] for column in numeric if column in hints}
-    roles, (spacing, regular) = dict(layout.roles), evidence.spacing()
+    roles = dict(layout.roles)
     named_close = "price" in roles and spelling(table.names[roles["price"]]) in CLOSE_NAMES
     if (
         "price" in roles
@@ -151,7 +151,7 @@ def decide_layout(
         and not (layout.closing or evidence.has_markets(roles))
     ):
         evidence.refuse_two_lengths(roles["price"])
-    closes = named_close and regular and "open" not in roles and not layout.closing
+    closes = named_close and "open" not in roles and not layout.closing and evidence.is_spaced_as_candles()
     if closes and candle_time == "open" and not layout.by_symbol:  # as flat candles they move to their close
         roles = dict.fromkeys(("open", "high", "low"), roles["price"]) | roles
     unsided = "size" in roles and "open" not in roles and not any(Meaning(it).field == "side" for it in roles)
@@ -159,7 +159,7 @@ def decide_layout(
         roles=roles,
         decimals=decimals,
         signed_sizes=unsided and evidence.has_signed_sizes(roles["size"]),
-        spacing=spacing,
+        spacing=0 if table.is_frame else evidence.spacing(),
         bare_closes=closes,
     )
 

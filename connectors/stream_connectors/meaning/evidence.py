@@ -1,6 +1,7 @@
 """What a table's first rows show about columns whose names are used for several things."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ from stream_connectors.times.text import Times
 from stream_connectors.times.values import DAY, SECOND
 
 Roles = dict[str, int]
+Claims = Mapping[str, Sequence[int]]
 
 
 class Evidence:
@@ -47,15 +49,18 @@ class Evidence:
         self._numbers = functools.cache(lambda column: likely_numbers(table.sample(column)))
         self.symbols = np.zeros(len(times.good), np.int32)
         if "symbol" in roles:
-            self.symbols = distinct_texts(table.sample(roles["symbol"]))[1]
-        self._order = np.argsort(self.symbols, kind="stable")
+            self.symbols = self._distinct(roles["symbol"])[1]
+        self._order = self.symbols.argsort(kind="stable")
+        self._same_symbol = np.diff(self.symbols[self._order]) == 0
 
     def _steps(self, values: Array) -> Any:
         """The changes from each row to the next of its symbol."""
         with np.errstate(all="ignore"):
-            return np.diff(values[self._order])[np.diff(self.symbols[self._order]) == 0]
+            return np.diff(values[self._order])[self._same_symbol]
 
     def _changes(self, column: int) -> Any:
+        if pa.types.is_floating(self._table.sample(column).type):
+            return self._steps(self._numbers(column).view(np.int64)) != 0
         return self._steps(self._distinct(column)[1]) != 0
 
     def _words(self, column: int) -> set[str]:
@@ -68,11 +73,14 @@ class Evidence:
             role.startswith("market") and self._changes(column).any() for role, column in roles.items()
         )
 
-    def spacing(self) -> tuple[int, bool]:
-        """The usual time between a symbol's rows, and whether they are spaced as candles are."""
+    def spacing(self) -> int:
+        """The usual time between a symbol's rows."""
         steps = np.abs(self._steps(self._times.nanoseconds))
-        regular = len(steps) > 1 and steps.all() and not (self._times.nanoseconds % SECOND).any()
-        return int(np.median(steps)) if len(steps) else 0, bool(regular)
+        return int(np.median(steps)) if len(steps) else 0
+
+    def is_spaced_as_candles(self) -> bool:
+        steps = self._steps(self._times.nanoseconds)
+        return bool(len(steps) > 1 and steps.all() and not (self._times.nanoseconds % SECOND).any())
 
     def refuse_two_lengths(self, price: int) -> None:
         """Longer candles among shorter ones show as stamps that come twice, on a coarser grid."""
@@ -150,7 +158,7 @@ class Evidence:
         texts, codes = self._distinct(column)
         return set(texts) in ({"0", "1"}, {"1", "2"}) and np.bincount(codes).min() > max(2, len(codes) // 10)
 
-    def _refuse_emptied_levels(self, roles: Roles, claims: dict[str, list[int]]) -> None:
+    def _refuse_emptied_levels(self, roles: Roles, claims: Claims) -> None:
         """No trade has a side and a size of zero, but a level that leaves the book has."""
         emptied = self._numbers(roles["size"]) == 0
         if emptied.sum() > max(2, len(emptied) // 20) and claims.keys().isdisjoint((*KINDS, "id")):
@@ -158,7 +166,7 @@ class Evidence:
             if not any(texts[code].lower() in BLANKS for code in np.unique(codes[emptied])):
                 raise Doubt("sizes of zero show that these are changes to the book, not trades or quotes")
 
-    def _replace_standing_close(self, roles: Roles, claims: dict[str, list[int]], spare: list[int]) -> None:
+    def _replace_standing_close(self, roles: Roles, claims: Claims, spare: list[int]) -> None:
         """A close or a settlement that stands still within the day, while a price moves, is an old one."""
         close = roles["price"]
         if spelling(self._table.names[close]) not in CLOSE_NAMES | SETTLEMENT_NAMES:
@@ -206,7 +214,9 @@ class Evidence:
 
     def _holds_trade_ids(self, column: int) -> bool:
         """Ids that name the instrument, or that a spreadsheet has rounded, would make duplicates of all."""
-        ids, symbols = self._table.sample(column).drop_null(), len(np.unique(self.symbols))
+        ids, symbols = self._table.sample(column), 1 + int(np.count_nonzero(~self._same_symbol))
+        if ids.null_count:
+            ids = ids.drop_null() if ids.null_count < len(ids) else ids[:0]
         if not pa.types.is_integer(ids.type):
             ids = as_text(ids).filter(pc.binary_length(as_text(ids)).cast(pa.bool_()))
             if to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d{1,5})?E\+\d\d$"), bool).any():

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stream_connectors.errors import Doubt, quoted
 from stream_connectors.meaning.names import (
@@ -165,8 +165,13 @@ def as_snapshot(names: Sequence[str], meanings: Meanings) -> Meanings:
     ]
 
 
-def claims_of(meanings: Sequence[Meaning | None]) -> dict[str, list[int]]:
+def claims_of(meanings: Sequence[Meaning | None]) -> Mapping[str, Sequence[int]]:
     """The columns that may give each field, the best named first."""
+    return _claims_of(tuple(meanings))
+
+
+@functools.lru_cache(maxsize=16)
+def _claims_of(meanings: tuple[Meaning | None, ...]) -> Mapping[str, Sequence[int]]:
     claims: dict[str, list[int]] = {}
     for _, column, field in sorted((it.rank, column, it.field) for column, it in enumerate(meanings) if it):
         claims.setdefault(field, []).append(column)

@@ -12,6 +12,7 @@ from stream_connectors.files.arrays import (
     Array,
     as_text,
     present,
+    repeated_text,
     text_bytes,
     text_from_bytes,
     to_arrow,
@@ -40,9 +41,8 @@ def shapes_of(text: pa.Array) -> Iterator[tuple[bytes, Array | slice, Array]]:
     offsets, data = text_bytes(text)
     digits = data - np.uint8(ord("0"))
     blanked = data - digits * (digits < 10)
-    width = len(data) // max(len(text), 1)
-    if width and (np.diff(offsets) == width).all() and np.array_equal(blanked[width:], blanked[:-width]):
-        yield blanked[:width].tobytes().lower(), slice(None), digits.reshape(-1, width).T
+    if shape := repeated_text(offsets, blanked):
+        yield shape.lower(), slice(None), digits.reshape(-1, len(shape)).T
         return
     encoded = text_from_bytes(offsets, blanked).dictionary_encode()
     codes = to_numpy(encoded.indices, np.int32)

@@ -1,5 +1,6 @@
 """One time, in any form, as nanoseconds since the epoch."""
 
+import functools
 import re
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -49,6 +50,7 @@ def find_zone(name: str | tzinfo) -> tzinfo:
         ) from None
 
 
+@functools.lru_cache(maxsize=64)
 def zone_in_heading(heading: str, zone: tzinfo) -> tzinfo:
     """The zone of a column such as `Time (EET)` or `Date UTC+8`. An abbreviation gives way to `--tz`."""
     if found := re.search(r"(?:utc|gmt) ?([+-][01]?\d(?::?[0-5]\d)?)", heading, re.IGNORECASE):
