@@ -113,7 +113,7 @@ def run(
         exchange, settings, engine.config, depth, candles, sharded=ray is not None
     )
 
-    from stream_connectors.ticks import symbol_name
+    from stream_connectors.validation import symbol_name
     from stream_engine.cluster import connecting, layout
     from stream_engine.cluster.resharding import Resharder
     from stream_engine.service.mqtt.live import Service

@@ -14,7 +14,7 @@ import msgspec
 
 from stream_connectors.errors import InputError
 from stream_connectors.files.outputs import replacing
-from stream_connectors.ticks import symbol_name
+from stream_connectors.validation import symbol_name
 from stream_engine.config import Config
 from stream_engine.service.hummingbot import trading_pairs
 from stream_engine.service.settings import ServiceConfig

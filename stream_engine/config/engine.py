@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Meta
 
 from stream_connectors.errors import InputError, quoted
-from stream_connectors.ticks import MAX_FEATURES, symbol_name
+from stream_connectors.ticks import MAX_FEATURES
+from stream_connectors.validation import symbol_name
 from stream_engine.config.neighbours import NeighbourConfig
 from stream_engine.config.network import NetworkConfig
 from stream_engine.config.receptors import ReceptorConfig

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_connectors.ticks import pack_tick, single_tick
+from stream_connectors.validation import pack_tick, single_tick
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 from stream_engine.engine.influence import Pushes, latest_pushes, leads_of, recorded_pushes

@@ -7,7 +7,8 @@ from typing import Any, Self, cast
 import msgspec
 
 from stream_connectors.errors import InputError
-from stream_connectors.ticks import TickBatch, symbol_name
+from stream_connectors.ticks import TickBatch
+from stream_connectors.validation import symbol_name
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
 from stream_engine.decision.mixer import Mixer

@@ -8,7 +8,7 @@ import msgspec
 
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.mqtt.broker import Publication
-from stream_connectors.ticks import symbol_name
+from stream_connectors.validation import symbol_name
 from stream_engine.config.engine import duration_ns
 from stream_engine.records.iso_times import iso_time
 from stream_engine.records.signals import SignalBatch

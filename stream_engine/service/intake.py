@@ -9,7 +9,8 @@ import numpy as np
 
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.mqtt.topics import filter_pattern, spellings, topic_level
-from stream_connectors.ticks import LOSS, TickBatch, symbol_name
+from stream_connectors.ticks import LOSS, TickBatch
+from stream_connectors.validation import symbol_name
 from stream_engine.config import Config
 from stream_engine.engine.stored.journal import Journal
 from stream_engine.engine.stored.recovery import merged

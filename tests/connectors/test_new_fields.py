@@ -16,7 +16,8 @@ from stream_connectors.files.reader import TickReader
 from stream_connectors.files.writing import write_ticks
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.mqtt.feeding import Feeder, Pace
-from stream_connectors.ticks import DEPTH_FIELDS, LEVEL_PARTS, join_batches, single_tick
+from stream_connectors.ticks import DEPTH_FIELDS, LEVEL_PARTS, join_batches
+from stream_connectors.validation import single_tick
 
 FEATURES = ("flow", "my, rate")
 START = 1_700_000_040_000

@@ -20,7 +20,8 @@ from stream_connectors.files.frames import frame_batches
 from stream_connectors.files.reader import TickReader
 from stream_connectors.files.writing import write_ticks
 from stream_connectors.messages.payloads import PayloadDecoder
-from stream_connectors.ticks import FIELDS, TICK, TickBatch, pack_tick
+from stream_connectors.ticks import FIELDS, TICK, TickBatch
+from stream_connectors.validation import pack_tick
 
 NANOSECONDS = st.integers(10**18, 17 * 10**17)
 TIME_FORMS = [

@@ -14,7 +14,8 @@ from stream_connectors.exchanges import venues
 from stream_connectors.exchanges.dialects import is_binance
 from stream_connectors.exchanges.feeds import trade_order
 from stream_connectors.exchanges.venues import Exchange
-from stream_connectors.ticks import NO_ID, taker_side, trade_id
+from stream_connectors.ticks import NO_ID
+from stream_connectors.validation import taker_side, trade_id
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,9 @@ from stream_connectors.files.wide import read_table
 from stream_connectors.files.writing import in_field_order, tick_columns
 from stream_connectors.meaning.columns import Layout, decide_layout
 from stream_connectors.meaning.layouts import has_price, meanings_of
-from stream_connectors.ticks import NO_ID, TickBatch, symbol_name
+from stream_connectors.ticks import NO_ID, TickBatch
 from stream_connectors.times.values import NO_TIME, find_zone
+from stream_connectors.validation import symbol_name
 
 UNNAMED = "unnamed"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stream_connectors.meaning.layouts import has_price, meanings_of
 from stream_connectors.meaning.names import is_unit, meaning_of
-from stream_connectors.ticks import symbol_name
+from stream_connectors.validation import symbol_name
 
 Row = Sequence[str]
 

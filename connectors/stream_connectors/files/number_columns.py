@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stream_connectors.errors import Doubt
 from stream_connectors.files.arrays import Array, as_text, text_array, to_numpy
 from stream_connectors.files.tables import Table, is_text, label
-from stream_connectors.ticks import BLANKS
+from stream_connectors.validation import BLANKS
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 UNREADABLE = -np.inf

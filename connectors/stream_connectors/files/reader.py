@@ -23,8 +23,9 @@ from stream_connectors.files.threads import in_order
 from stream_connectors.meaning.columns import Layout, decide_layout, describe, parse_columns
 from stream_connectors.meaning.markets import Markets
 from stream_connectors.messages.payloads import UNKNOWN, PayloadDecoder
-from stream_connectors.ticks import MAX_SYMBOL_LENGTH, TickBatch, symbol_name
+from stream_connectors.ticks import MAX_SYMBOL_LENGTH, TickBatch
 from stream_connectors.times.values import find_zone
+from stream_connectors.validation import symbol_name
 
 log = logging.getLogger(__name__)
 

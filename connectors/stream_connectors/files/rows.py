@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from stream_connectors import ticks
+from stream_connectors import ticks, validation
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.files.arrays import Array, as_rows, as_text, distinct_texts, to_arrow, to_numpy
 from stream_connectors.files.number_columns import UNREADABLE, read_numbers
@@ -83,7 +83,7 @@ class _Rows:
             batch = batch._replace(features=as_rows(self._filled(features), blank, count))
         self._refuse_sessions_over_midnight(rows["symbol"])
         self._apply_kinds(rows)
-        self._fault(~self._useful, lambda _: ticks.NO_PRICE)
+        self._fault(~self._useful, lambda _: validation.NO_PRICE)
         if not self._faults and not self._idle.any():
             return Block(batch, count)
         bad = np.logical_or.reduce([self._idle, *(bad for bad, _ in self._faults)])
@@ -196,7 +196,8 @@ class _Rows:
         if (checked := checked_numbers(values, role, self._layout.names)) is not values:
             field = name if feature else role
             self._fault(
-                checked == UNREADABLE, lambda row: ticks.number_fault(field, self._cell(place, row), feature)
+                checked == UNREADABLE,
+                lambda row: validation.number_fault(field, self._cell(place, row), feature),
             )
         if feature or role in PRICES:
             self._useful |= np.isfinite(checked)
@@ -222,7 +223,7 @@ class _Rows:
             return None
         # Only our own layout has ticks among its candles.
         given |= (closes > 0) & (self._layout.names[self._roles["price"]] != "price")
-        filled = ticks.fill_candle(candles["open"], candles["high"], candles["low"], closes)
+        filled = validation.fill_candle(candles["open"], candles["high"], candles["low"], closes)
         candles["open"], candles["high"], candles["low"] = filled
         candles[~given] = ticks.NO_CANDLE
         return candles
@@ -250,7 +251,11 @@ class _Rows:
     def _fill_symbols(self, default: str, escaped: bool) -> list[str]:
         names, codes = [default], np.zeros(self._count, np.int32)
         if "symbol" in self._roles:
-            spell = (lambda text: ticks.symbol_name(unescape_cell(text))) if escaped else ticks.symbol_name
+            spell = (
+                (lambda text: validation.symbol_name(unescape_cell(text)))
+                if escaped
+                else validation.symbol_name
+            )
             names, codes = self._each_distinct("symbol", spell, "")
         parts = [(name or default, "") for name in names]
         for role in (role for role in self._roles if role.startswith("market ")):

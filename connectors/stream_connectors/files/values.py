@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors import ticks
+from stream_connectors import ticks, validation
 from stream_connectors.errors import InputError
 from stream_connectors.files.arrays import Array, as_text, to_arrow, to_numpy
 from stream_connectors.files.number_columns import UNREADABLE
@@ -25,15 +25,15 @@ def checked_numbers(values: Array, role: str, names: Sequence[str]) -> Array:
     # As integers, the bits of the positive floats lie between those of zero and of NaN.
     bits, lowest = values.view(np.int64), 0 if "size" in role else 1
     if (
-        most < ticks.PLAIN
+        most < validation.PLAIN
         and not nones
         and bits.min(initial=1) >= lowest
         and bits.max(initial=0) <= _NAN_BITS
     ):
         return values
     usual = np.isfinite(values) if signed else bits >= lowest
-    if not signed and most >= ticks.PLAIN:
-        usual &= ~ticks.is_placeholder(values) & (values < np.inf)
+    if not signed and most >= validation.PLAIN:
+        usual &= ~validation.is_placeholder(values) & (values < np.inf)
     for none in nones:
         usual &= values != none
     if (usual := usual | (bits == _NAN_BITS)).all():
@@ -41,7 +41,9 @@ def checked_numbers(values: Array, role: str, names: Sequence[str]) -> Array:
 
     def read(number: float) -> float:
         try:
-            return ticks.read_number(role, None if stands_for_none(number, names, role) else number, signed)
+            return validation.read_number(
+                role, None if stands_for_none(number, names, role) else number, signed
+            )
         except InputError:
             return UNREADABLE
 
@@ -52,10 +54,10 @@ def checked_numbers(values: Array, role: str, names: Sequence[str]) -> Array:
 
 def read_book_side(name: str, text: str) -> list[float]:
     try:
-        levels = [] if ticks.is_blank(text) else msgspec.json.decode(text.replace("'", '"'))
+        levels = [] if validation.is_blank(text) else msgspec.json.decode(text.replace("'", '"'))
     except (ValueError, RecursionError):
         levels = text
-    numbers = ticks.book_side(name, levels)
+    numbers = validation.book_side(name, levels)
     return numbers + [np.nan] * (2 * ticks.LEVELS - len(numbers))
 
 
@@ -67,7 +69,7 @@ def read_ids(column: pa.Array) -> Array:
         whole = (np.abs(values) < 1e16) & (values == np.floor(values))
         ids = np.where(whole, values, NO_ID).astype(np.int64)
         others = np.flatnonzero(~whole & (values == values))
-        ids[others] = [ticks.trade_id(value) for value in values[others].tolist()]
+        ids[others] = [validation.trade_id(value) for value in values[others].tolist()]
         return ids
     text = as_text(column)
     lengths = to_numpy(pc.binary_length(text), np.int32)
@@ -75,5 +77,5 @@ def read_ids(column: pa.Array) -> Array:
     ids = np.full(len(text), NO_ID)
     ids[whole] = to_numpy(text.take(to_arrow(np.flatnonzero(whole))).cast(pa.int64()), np.int64)
     others = np.flatnonzero(~whole & (lengths > 0))
-    ids[others] = [ticks.trade_id(given) for given in text.take(to_arrow(others)).to_pylist()]
+    ids[others] = [validation.trade_id(given) for given in text.take(to_arrow(others)).to_pylist()]
     return ids

@@ -34,9 +34,9 @@ from stream_connectors.meaning.words import (
     known_kind,
     plain_word,
 )
-from stream_connectors.ticks import BLANKS
 from stream_connectors.times.text import Times
 from stream_connectors.times.values import DAY, SECOND
+from stream_connectors.validation import BLANKS
 
 Roles = dict[str, int]
 Claims = Mapping[str, Sequence[int]]

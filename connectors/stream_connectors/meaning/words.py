@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from stream_connectors.errors import InputError, quoted
 from stream_connectors.meaning.names import VENUE_NAMES, spelling, words_of
-from stream_connectors.ticks import ALL_FIELDS, BUY, NUMBERS, PRICES, SELL, is_blank, taker_side
+from stream_connectors.ticks import ALL_FIELDS, BUY, NUMBERS, PRICES, SELL
+from stream_connectors.validation import is_blank, taker_side
 
 TRADE, BID, ASK, QUOTE, BOOK, OTHER = range(6)
 NONES = (-1, -99, -999, -9999, -99999, -9999999999)

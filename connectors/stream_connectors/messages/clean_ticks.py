@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 
 from stream_connectors.messages.collector import Collector
-from stream_connectors.ticks import BUY, MARKET, NO_ID, PLAIN, SELL, pack_record
+from stream_connectors.ticks import BUY, MARKET, NO_ID, SELL
 from stream_connectors.times.values import EPOCH_UNITS, SECOND, to_nanoseconds
+from stream_connectors.validation import PLAIN, pack_record
 
 Price = Annotated[float, msgspec.Meta(gt=0, lt=PLAIN)]
 

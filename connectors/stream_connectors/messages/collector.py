@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_connectors.ticks import CANDLE, NO_CANDLE, NO_ID, TICK, TickBatch, pack_fields
+from stream_connectors.ticks import CANDLE, NO_CANDLE, NO_ID, TICK, TickBatch
+from stream_connectors.validation import pack_fields
 
 _TIME_AND_ID = struct.Struct("<q48xq").unpack_from
 

@@ -16,7 +16,8 @@ from stream_connectors.meaning.layouts import (
 )
 from stream_connectors.meaning.markets import MOST_REMEMBERED
 from stream_connectors.meaning.names import VOLUME_NAMES, spelling
-from stream_connectors.ticks import ALL_FIELDS, BUY, SELL, read_number
+from stream_connectors.ticks import ALL_FIELDS, BUY, SELL
+from stream_connectors.validation import read_number
 
 Fields = dict[str, Any]
 Keys = Mapping[str, str]  # each role's key; several may tell the market

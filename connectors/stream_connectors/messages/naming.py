@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from stream_connectors.errors import InputError
 from stream_connectors.meaning.markets import in_market
 from stream_connectors.meaning.words import is_market, market_word
-from stream_connectors.ticks import symbol_name
+from stream_connectors.validation import symbol_name
 
 _WILDCARDS = {r"\+": "([^/]*)", r"/\#": "(?:/(.*))?", r"\#": "(.*)", r"\{symbol\}": "(?P<symbol>[^/]*)"}
 _CHANNEL = re.compile(

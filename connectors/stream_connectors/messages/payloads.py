@@ -31,17 +31,14 @@ from stream_connectors.ticks import (
     LOSS,
     MARKET,
     MAX_SYMBOL_LENGTH,
-    NO_PRICE,
     PRICES,
     STALE,
     TICK,
     TickBatch,
-    is_blank,
-    pack_tick,
-    symbol_name,
 )
 from stream_connectors.times.repeated_hour import RepeatedHour, minutes_repeated
 from stream_connectors.times.values import DAY, NO_TIME, SECOND, find_zone, future_fault, to_nanoseconds
+from stream_connectors.validation import NO_PRICE, is_blank, pack_tick, symbol_name
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from stream_connectors.ticks import symbol_name
+from stream_connectors.validation import symbol_name
 from stream_engine.compiled.kernel import Array
 
 # Symbols may come and go. One that the user has not named is forgotten this long after it turns quiet.
