@@ -85,6 +85,7 @@ class Grid(NamedTuple):
                     column_types={names[column]: kind for column, kind in types.items()},
                     include_columns=[names[column] for column in types],
                     null_values=[""],
+                    check_utf8=False,  # `cells` has seen to that
                     decimal_point=self.decimal,
                 ),
             )

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
@@ -20,7 +21,7 @@ from stream_connectors.files.arrays import text_array
 from stream_connectors.files.rows import FAULTS_SHOWN, Block, read_rows
 from stream_connectors.files.sources import Source, check_expansion
 from stream_connectors.files.tables import SAMPLE_ROWS, Table
-from stream_connectors.files.text import TextFile, count_lines
+from stream_connectors.files.text import TextFile
 from stream_connectors.meaning.columns import Layout, is_numeric
 from stream_connectors.meaning.layouts import has_price, meanings_of
 from stream_connectors.messages.exchanges import unwrapped, vendor_ticks
@@ -113,7 +114,7 @@ class Recording:
 
     def read(self, block: bytes) -> Block | Callable[[], Block]:
         """Lines that each hold one flat object go to Arrow, which is much faster."""
-        if self._schema is not None and block.count(b"\n{") == (length := count_lines(block)) - 1:
+        if self._schema is not None and (length := _object_lines(block)):
             with suppress(pa.ArrowException):
                 table = pyarrow.json.read_json(
                     pa.BufferReader(block),
@@ -166,6 +167,13 @@ def _as_lines(text: TextFile, splits: bool) -> bytes | None:
         raise InputError(f"not valid JSON: {error}") from None
     splits &= type(parsed) is list and all(type(it) is dict for it in parsed)
     return "".join(f"{json.dumps(it)}\n" for it in (parsed if splits else [parsed])).encode()
+
+
+def _object_lines(block: bytes) -> int:
+    """The number of lines, if each after the first starts an object, and otherwise 0."""
+    letters = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero(letters == ord("\n"))
+    return len(ends) if (letters[ends[:-1] + 1] == ord("{")).all() else 0
 
 
 def _quickest(column: Any, role: str) -> Any:

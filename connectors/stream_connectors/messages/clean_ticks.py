@@ -1,6 +1,6 @@
 """The quick way for messages that need no second look: our own fields, each of its plainest type.
 
-msgspec checks the values while it parses. Whatever it refuses goes through `ticks.pack_tick`, which has
+msgspec checks the values while it parses. Whatever it refuses goes through `pack_tick`, which has
 the rules in full and names the fault.
 """
 

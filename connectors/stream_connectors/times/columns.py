@@ -93,7 +93,8 @@ def _parsed(numbers: pa.Array, shape: bytes) -> pa.Array:
 def _from_numbers(column: pa.Array, form: TimeForm) -> Times:
     """The column form of `times.to_nanoseconds` for numbers."""
     fractional = pa.types.is_floating(column.type)
-    wide = column.cast(pa.float64() if fractional else pa.int64(), safe=False)
+    kind = pa.float64() if fractional else pa.int64()
+    wide = column if column.type == kind else column.cast(kind, safe=False)
     values = to_numpy(wide, np.float64 if fractional else np.int64, -1)
     good = (values >= 0) & (values < (10**5 if form.numbers == "excel" else LATEST))
     if not good.all():
