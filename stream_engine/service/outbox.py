@@ -121,10 +121,10 @@ class Outbox:
         groups = batch.rows["slot"].astype(np.int64) * len(batch.horizons)
         if "{horizon}" in self._settings.signals_topic:
             groups += batch.rows["horizon"]
-        signals = batch._replace(rows=batch.rows.take(np.argsort(groups, kind="stable"))).signals()
+        rows = batch.rows.take(np.argsort(groups, kind="stable"))
         ends = np.cumsum(np.unique(groups, return_counts=True)[1]).tolist()
-        arrays = (
-            signals[first : min(first + ARRAY_SIGNALS, end)]
+        arrays = (  # made one at a time, so that each is encoded while it is still in the cache
+            batch._replace(rows=rows[first : min(first + ARRAY_SIGNALS, end)]).signals()
             for start, end in zip([0, *ends], ends, strict=False)
             for first in range(start, end, ARRAY_SIGNALS)
         )
