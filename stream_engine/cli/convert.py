@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stream_engine.cli import options
+from stream_engine.cli.option_groups import with_option_groups
+from stream_engine.cli.reader_options import FullReaderOptions
 
 if TYPE_CHECKING:
     from stream_connectors.files.reader import TickReader
     from stream_connectors.ticks import TickBatch
 
 
+@with_option_groups
 def convert(
     files: options.TickFiles,
     out: Annotated[Path | None, Option(help="A .csv, .jsonl or .parquet file to write instead.")] = None,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
-    features: options.Features = None,
-    candle_time: options.CandleTime = None,
+    *,
+    reading: FullReaderOptions,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings with [fields].")] = None,
 ) -> None:
     """Print a file's ticks as the engine reads them, and say how each column was read.
@@ -32,20 +32,10 @@ def convert(
       stream-engine convert klines.zip --columns ts,_,_,_,price,size --out bars.parquet
     """
     from stream_connectors.files.outputs import refuse_overwriting
-    from stream_connectors.files.reader import TickReader
     from stream_connectors.files.writing import write_ticks
-    from stream_engine.config.loading import load_table
 
     refuse_overwriting(out, [*files, config])
-    reader = TickReader(
-        files,
-        symbol=symbol,
-        tz=tz,
-        columns=columns,
-        fields=load_table(config, "fields"),
-        features=features or (),
-        candle_time=candle_time,
-    )
+    reader = reading.open(files, config)
     reader.in_order(lambda: write_ticks(_narrated(reader), out, reader.features), out)
     counts = {"other rows and messages ignored": reader.ignored, "repeats dropped": reader.repeats}
     others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from stream_engine.cli import options
 from stream_engine.cli.engine_options import EngineOptions
 from stream_engine.cli.feed import Rate, Speed, pace
 from stream_engine.cli.option_groups import with_option_groups
+from stream_engine.cli.reader_options import ReaderOptions
 
 if TYPE_CHECKING:
     from stream_engine.service.settings import ServiceConfig
@@ -40,9 +40,7 @@ def demo(
     rate: Rate = None,
     *,
     engine: EngineOptions,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
+    reading: ReaderOptions,
 ) -> None:
     """See the engine learn, with no broker, data or network needed.
 
@@ -57,9 +55,7 @@ def demo(
     """
     from rich.console import Console
 
-    from stream_connectors.files.reader import TickReader
     from stream_connectors.mqtt.feeding import Feeder, Pace
-    from stream_engine.config.loading import load_table
     from stream_engine.demo import market
     from stream_engine.demo.session import run_demo
     from stream_engine.evaluation.terminal import print_scorecard
@@ -67,18 +63,7 @@ def demo(
 
     console = Console()
     if file:
-        fields = load_table(engine.config, "fields") or None
-        own = engine.settings()
-        reader = TickReader(
-            [file],
-            symbol=symbol,
-            tz=tz,
-            columns=columns,
-            fields=fields,
-            features=own.features,
-            candle_time=own.candle_time,
-            interleave=True,
-        )
+        reader = reading.open_for(engine.settings(), [file], engine.config, live=True)
         ticks, opening = iter(reader), f"Feeding {printable(file.name)}."
     else:
         ticks, opening = market.generated_ticks(), _GENERATED

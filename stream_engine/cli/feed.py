@@ -12,6 +12,7 @@ from stream_connectors.errors import InputError, quoted
 from stream_engine.cli import options
 from stream_engine.cli.broker_options import AccessOptions, BrokerUrl
 from stream_engine.cli.option_groups import with_option_groups
+from stream_engine.cli.reader_options import FullReaderOptions
 
 if TYPE_CHECKING:
     from stream_connectors.mqtt.feeding import Pace
@@ -34,12 +35,8 @@ def feed(
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Its [fields] table is used, to read JSON.")
     ] = None,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
-    features: options.Features = None,
-    candle_time: options.CandleTime = None,
     *,
+    reading: FullReaderOptions,
     access: AccessOptions,
 ) -> None:
     """Publish recorded ticks to a broker, paced by their times.
@@ -52,27 +49,16 @@ def feed(
     """
     import asyncio
 
-    from stream_connectors.files.reader import TickReader
     from stream_connectors.mqtt import client as mqtt
     from stream_connectors.mqtt.broker import BrokerLost
     from stream_connectors.mqtt.feeding import Feeder, Pace
     from stream_connectors.mqtt.topics import check_topic
-    from stream_engine.config.loading import load_table
 
     topic = "ticks/{symbol}" if ticks_topic is None else ticks_topic
     check_topic(topic, "the ticks topic")
     chosen_pace = pace(speed, rate) or Pace(speed=1)
     target = access.endpoint(broker)
-    reader = TickReader(
-        files,
-        symbol=symbol,
-        tz=tz,
-        columns=columns,
-        fields=load_table(config, "fields"),
-        features=features or (),
-        candle_time=candle_time,
-        interleave=True,
-    )
+    reader = reading.open(files, config, interleave=True)
     feeder = Feeder(chosen_pace, topic, batch, now, reader.features)
 
     async def send() -> None:

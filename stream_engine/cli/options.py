@@ -25,9 +25,6 @@ TickFiles = Annotated[
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="Settings; flags win.")]
 Bar = Annotated[str | None, Option(help="A step: tick (the default), a count like 50t, or a time like 5s.")]
 
-Symbol = Annotated[str | None, Option(help="The symbol of every tick read.")]
-Zone = Annotated[str, Option("--tz", help="IANA zone of times that name none.")]
-Columns = Annotated[str | None, Option(help="Tick fields by position, like date,time,_,price.")]
 Features = Annotated[str | None, Option(metavar="a,b", help="Your own columns of numbers, to learn from.")]
 CandleTime = Annotated[
     str | None, Option(metavar="open|close", help="Which end of a candle its only time stamp marks.")

@@ -8,6 +8,7 @@ from typer import Option
 from stream_engine.cli import options
 from stream_engine.cli.engine_options import EngineOptions
 from stream_engine.cli.option_groups import with_option_groups
+from stream_engine.cli.reader_options import ReaderOptions
 
 
 @with_option_groups
@@ -25,9 +26,7 @@ def replay(
     state: Annotated[Path | None, Option(metavar="DIR", help="Leave what is learned there for run.")] = None,
     *,
     engine: EngineOptions,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
+    reading: ReaderOptions,
 ) -> None:
     """Run tick files through the engine, and print each symbol's scorecard.
 
@@ -42,8 +41,6 @@ def replay(
     """
     from stream_connectors.errors import InputError
     from stream_connectors.files.outputs import refuse_overwriting
-    from stream_connectors.files.reader import TickReader
-    from stream_engine.config.loading import load_table
     from stream_engine.replay.files import replay_files
 
     stored = None
@@ -57,17 +54,7 @@ def replay(
         refuse_overwriting(output, [*files, engine.config])
     if len({output.resolve() for output in outputs}) < len(outputs):
         raise InputError("two outputs have the same name; give each its own")
-    fields = load_table(engine.config, "fields") or None
-    reader = TickReader(
-        files,
-        symbol=symbol,
-        tz=tz,
-        columns=columns,
-        fields=fields,
-        interleave=bool(settings.basket),
-        features=settings.features,
-        candle_time=settings.candle_time,
-    )
+    reader = reading.open_for(settings, files, engine.config)
     names = ["standard input" if str(file) == "-" else file.name for file in files]
     cards = reader.in_order(
         lambda: replay_files(

@@ -10,11 +10,14 @@ from typer import Argument, Option
 
 from stream_connectors.errors import InputError
 from stream_engine.cli import options
+from stream_engine.cli.option_groups import with_option_groups
 from stream_engine.cli.progress import search_progress
+from stream_engine.cli.reader_options import FullReaderOptions
 
 log = logging.getLogger(__name__)
 
 
+@with_option_groups
 def study(
     file: Annotated[Path, Argument(metavar="FILE", help="A tick file; - is standard input.")],
     window: Annotated[int, Option(metavar="N", help="Steps in a window.")],
@@ -29,11 +32,8 @@ def study(
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
     only: Annotated[str | None, Option(metavar="SYMBOL", help="Which, if the file has several.")] = None,
     bar: options.Bar = None,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
-    features: options.Features = None,
-    candle_time: options.CandleTime = None,
+    *,
+    reading: FullReaderOptions,
 ) -> None:
     """Test whether the shapes in one window tell the direction of the next.
 
@@ -46,7 +46,6 @@ def study(
       stream-engine study trades.csv --bar 1m --window 60 --out calls.csv --json
     """
     from stream_connectors.files.outputs import refuse_overwriting, replacing
-    from stream_connectors.files.reader import TickReader
     from stream_engine.research import study as experiment
     from stream_engine.research.tracked import tracked_prices
 
@@ -64,9 +63,7 @@ def study(
 
     with ExitStack() as outputs:  # opened first, so that a bad name wastes no search
         table, page = (outputs.enter_context(replacing(path)) if path else None for path in (out, plot))
-        reader = TickReader(
-            [file], symbol=symbol, tz=tz, columns=columns, features=features or (), candle_time=candle_time
-        )
+        reader = reading.open([file])
         prices = reader.in_order(lambda: tracked_prices(reader, bar or "tick", only))
         if reader.skipped:
             log.warning("%s bad rows skipped; windows count the other rows.", f"{reader.skipped:,}")

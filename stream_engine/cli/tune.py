@@ -12,6 +12,7 @@ from stream_engine.cli import options
 from stream_engine.cli.engine_options import EngineOptions
 from stream_engine.cli.option_groups import with_option_groups
 from stream_engine.cli.progress import search_progress
+from stream_engine.cli.reader_options import ReaderOptions
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +32,7 @@ def tune(
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
     *,
     engine: EngineOptions,
-    symbol: options.Symbol = None,
-    tz: options.Zone = "UTC",
-    columns: options.Columns = None,
+    reading: ReaderOptions,
 ) -> None:
     """Search for model settings that forecast these ticks better than the defaults.
 
@@ -52,7 +51,6 @@ def tune(
     from rich.console import Console
 
     from stream_connectors.files.outputs import refuse_overwriting, replacing
-    from stream_connectors.files.reader import TickReader
     from stream_engine.cluster.connecting import ray_executor
     from stream_engine.config.loading import load_table
     from stream_engine.research import tuning, tuning_output
@@ -62,16 +60,7 @@ def tune(
     refuse_overwriting(out, [*files, engine.config])
     if out.suffix.lower() != ".toml":
         raise InputError(f"--out writes settings; end the name {out} in .toml")
-    reader = TickReader(
-        files,
-        symbol=symbol,
-        tz=tz,
-        columns=columns,
-        fields=tables["fields"] or None,
-        interleave=bool(start.basket),
-        features=start.features,
-        candle_time=start.candle_time,
-    )
+    reader = reading.open_for(start, files, engine.config)
 
     # Kernels release the interpreter's lock, so threads use every core and share one copy of the ticks.
     pool = ThreadPoolExecutor(workers or os.cpu_count()) if ray is None else ray_executor(ray)
