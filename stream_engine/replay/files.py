@@ -19,7 +19,7 @@ from stream_engine.records.signal_files import Write, signal_file, trade_file
 from stream_engine.records.signals import SignalBatch
 from stream_engine.replay.hints import give_hints
 from stream_engine.replay.pipeline import stream
-from stream_engine.replay.spool import Spool
+from stream_engine.replay.read_ahead import ReadAhead
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +50,15 @@ def replay_files(
             writers = [
                 signals_kept.enter_context(file(path, config.horizons)) for file, path in wanted if path
             ]
-            ticks = Spool(reader) if config.basket == "all" else reader
-            if isinstance(ticks, Spool):
+            ticks = ReadAhead(reader) if config.basket == "all" else reader
+            if isinstance(ticks, ReadAhead):
                 config = config.with_symbols(ticks.symbols)
             if state:
                 from stream_engine.service.store.states import warm_start
 
                 def symbols_to_come() -> set[str]:
                     nonlocal ticks
-                    ticks = ticks if isinstance(ticks, Spool) else Spool(reader)
+                    ticks = ticks if isinstance(ticks, ReadAhead) else ReadAhead(reader)
                     return ticks.symbols
 
                 engine = state_kept.enter_context(warm_start(state, config, symbols_to_come))
@@ -77,7 +77,7 @@ def replay_files(
 
 def _run(
     reader: TickReader,
-    ticks: TickReader | Spool,
+    ticks: TickReader | ReadAhead,
     engine: Engine,
     process: Callable[[TickBatch], SignalBatch],
     writers: Sequence[Write],

@@ -17,7 +17,7 @@ from stream_engine.engine.stored.recovery import merged
 from stream_engine.service.counters import Counters
 from stream_engine.service.feed_gaps import FeedGaps
 from stream_engine.service.settings import ServiceConfig
-from stream_engine.service.transport import Message
+from stream_engine.service.transport import Delivery
 
 _ENGINE_TOPICS = [f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")]
 _TOPICS_REMEMBERED = 10_000
@@ -70,7 +70,7 @@ class Intake:
     def forget(self, symbols: Iterable[str]) -> None:
         self._gaps.forget(symbols)
 
-    def decode(self, messages: Sequence[Message], stale: bool) -> TickBatch:
+    def decode(self, messages: Sequence[Delivery], stale: bool) -> TickBatch:
         counters, decoder = self._counters, self._decoder
         ignored = decoder.ignored
         for message in messages:

@@ -13,7 +13,7 @@ from stream_engine.engine.stored.journal import Unwritable
 from stream_engine.service.core import Core
 from stream_engine.service.health.monitor import Monitor
 from stream_engine.service.outputs import Output
-from stream_engine.service.transport import Sink, Source
+from stream_engine.service.transport import SignalSink, TickSource
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ T = TypeVar("T")
 class Pump:
     """`learn`, `send`, `confirm` and `report` are to run side by side. The source sets `work_to_do`."""
 
-    def __init__(self, core: Core, monitor: Monitor, sink: Sink, outputs: Sequence[Output]) -> None:
+    def __init__(self, core: Core, monitor: Monitor, sink: SignalSink, outputs: Sequence[Output]) -> None:
         self.work_to_do = asyncio.Event()
         self._core, self._monitor, self._sink, self._outputs = core, monitor, sink, outputs
         self._signals_to_send = asyncio.Event()
@@ -37,7 +37,7 @@ class Pump:
         self._bars_due_ns: int | None = None
         self._held_up = False  # by signals that are not confirmed yet
 
-    async def learn(self, source: Source) -> None:
+    async def learn(self, source: TickSource) -> None:
         core = self._core
         while True:
             await self.work_to_do.wait()
@@ -75,7 +75,7 @@ class Pump:
             if self._held_up:
                 self.work_to_do.set()
 
-    async def report(self, source: Source, on_online: Callable[[], None]) -> None:
+    async def report(self, source: TickSource, on_online: Callable[[], None]) -> None:
         """Goes online, and then does what is due at each beat."""
         sink, monitor, timer = self._sink, self._monitor, self._core.timer
         await sink.publish([monitor.go_online()])

@@ -8,7 +8,7 @@ from stream_connectors.mqtt.broker import Publication
 STALE_NS = 2 * 10**9
 
 
-class Message(Protocol):
+class Delivery(Protocol):
     topic: str
     payload: bytes
     arrival_ns: int
@@ -18,7 +18,7 @@ class Message(Protocol):
 class Batch(NamedTuple):
     """Messages that are not in the journal yet, in arrival order."""
 
-    messages: Sequence[Message]
+    messages: Sequence[Delivery]
     # Only the source can read these. They are committed with the ticks, so that after a crash it can tell
     # which messages it has handed over before.
     marks: bytes = b""
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     after_loss: bool = False  # messages are known to be missing before these
 
 
-class Source(Protocol):
+class TickSource(Protocol):
     @property
     def waiting_since_ns(self) -> int | None:
         """When the oldest message that has not been taken arrived. None if there is no such message."""
@@ -42,7 +42,7 @@ class Source(Protocol):
         """Is called once everything that was taken is on disk."""
 
 
-class Sink(Protocol):
+class SignalSink(Protocol):
     async def publish(self, publications: Iterable[Publication]) -> Any:
         """Queues messages in order, and gives their receipts."""
 

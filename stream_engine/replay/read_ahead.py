@@ -7,7 +7,7 @@ from stream_connectors.ticks import TickBatch
 from stream_engine.engine.roster import symbols_in
 
 
-class Spool:
+class ReadAhead:
     def __init__(self, batches: Iterable[TickBatch]) -> None:
         self._spill, self._places, self.progress = Spill(), [], 0.0
         self.symbols: set[str] = set()
