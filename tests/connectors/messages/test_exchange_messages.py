@@ -9,7 +9,7 @@ import pytest
 
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.ticks import LOSS, MARKET, STALE
-from tests.connectors.test_payloads import ISO, MS, NOW, TS, decode
+from tests.connectors.messages.test_payloads import ISO, MS, NOW, TS, decode
 
 SALE = {"ts": TS, "symbol": "X", "price": 5, "size": 2, "side": -1}
 QUOTE = {"ts": TS, "symbol": "X", "bid": 4, "bid_size": 1, "ask": 6, "ask_size": 3}
