@@ -12,6 +12,7 @@ from stream_connectors.files import reader as files
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_engine import Engine
 from stream_engine.cli.engine_options import EngineOptions
+from stream_engine.cli.reader_options import ReaderOptions
 from stream_engine.cli.replay import replay
 from tests.series import autocorrelated, walk
 
@@ -77,7 +78,8 @@ class Ways:
         for table, path in zip(tables, paths, strict=True):
             table.to_csv(path, index=False)
         given = {name: options.pop(name) for name in ("basket", "candle_time") if name in options}
-        replay.__wrapped__(paths, as_json=True, engine=EngineOptions(horizon=["1"], **given), **options)
+        engine = EngineOptions(horizon=["1"], **given)
+        replay.__wrapped__(paths, as_json=True, engine=engine, reading=ReaderOptions(), **options)
         return json.loads(self.capsys.readouterr().out)
 
     def twice_into_one_state(self, ticks):
