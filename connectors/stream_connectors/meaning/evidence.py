@@ -176,7 +176,8 @@ class Evidence:
             return
         level = self._numbers(close)
         for column in (*claims["price"], *claims.get("bid", ()), *spare):
-            near = np.abs(self._numbers(column) - level) < 0.2 * level
+            with np.errstate(invalid="ignore"):  # both may be infinite
+                near = np.abs(self._numbers(column) - level) < 0.2 * level
             if near.mean() > 0.5 and self._changes(column)[within_day].sum() > 5 + 20 * moves:
                 if column in spare:
                     cause = (

@@ -10,7 +10,9 @@ from stream_connectors import read_ticks
 from stream_connectors.errors import InputError
 from stream_connectors.files import merging
 from stream_connectors.files.frames import frame_batches
+from stream_connectors.files.ordering import OutOfOrder, oldest_first
 from stream_connectors.files.reader import TickReader
+from stream_connectors.files.tally import Tally
 from stream_connectors.ticks import TickBatch, blank_ticks
 
 
@@ -124,3 +126,14 @@ def test_trades_and_quotes_of_one_symbol_may_be_in_two_files(save):
 def test_files_without_times_follow_one_another_whole(save):
     paths = [save("price\n5\n6\n", name) for name in ("a.csv", "b.csv")]
     assert read_ticks(paths, symbol="A").price.tolist() == [5, 6, 5, 6]
+
+
+def test_a_symbol_that_ticked_early_in_a_batch_is_still_known_to_go_back():
+    def batch(symbols, seconds):
+        rows = blank_ticks(len(symbols))
+        rows["symbol"], rows["ts"], rows["price"] = symbols, np.array(seconds) * 10**9, 1
+        return TickBatch(["A", "B"], rows)
+
+    batches = [batch([0] * 100 + [1] * 2000, range(2100)), batch([0] * 30, range(30))]
+    with pytest.raises(OutOfOrder):
+        list(oldest_first(iter(batches), Tally("t"), candle_time=None, interleave=False, look_first=False))
