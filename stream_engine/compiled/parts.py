@@ -1,7 +1,7 @@
 """Compiles a part of a kernel only as far as its callers need.
 
-Numba would turn each part into machine code, and do so again inside every part above it. A part is never
-called by itself, so it is enough that the kernel does this once.
+Numba would optimise each part and turn it into machine code, and do so again inside every part above it. A
+part is never called by itself, so it is enough that the kernel does this once.
 """
 
 from types import SimpleNamespace
@@ -12,6 +12,9 @@ from numba.core.compiler import Compiler
 
 
 class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
     def _finalize_final_module(self) -> None:
         self._finalized = True
 

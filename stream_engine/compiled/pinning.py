@@ -12,7 +12,17 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.types.containers import NamedTuple
-from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from stream_engine.compiled.kernel import Array, kernel
 
@@ -20,7 +30,7 @@ _VALUE, _NATIVE = range(2)
 
 
 class Pinned(list[Any]):
-    """A NamedTuple, and its native form once a kernel has made that. Kernels see just the NamedTuple.
+    """A NamedTuple, and its native form once a kernel has made that. Kernels read its fields by name.
 
     Kernels count no references, so holding the arrays here is what keeps the native form valid.
     """
@@ -55,43 +65,49 @@ def call_each(calls: Array) -> None:
         _call(calls[i, 0], calls[i, 1], calls[i, 2], calls[i, 3])
 
 
-class _PinnedType(NamedTuple):  # type: ignore[misc]
-    pass
+class _PinnedType(types.Type):
+    """A pointer to the native form. A field is read where it is used, not on the way into the kernel."""
+
+    def __init__(self, plain: Any) -> None:
+        self.plain = plain
+        super().__init__(f"pinned({plain.instance_class.__module__}.{plain})")
 
 
-@register_model(_PinnedType)
-class _ByReference(models.TupleModel):  # type: ignore[misc]
-    def get_argument_type(self) -> Any:
-        return self.get_value_type().as_pointer()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return cgutils.alloca_once_value(builder, value)
-
-    def from_argument(self, builder: Any, value: Any) -> Any:
-        return builder.load(value)
+register_model(_PinnedType)(models.OpaqueModel)
 
 
 @typeof_impl.register(Pinned)  # type: ignore[untyped-decorator]
 def _type_of(pinned: Pinned, _: Any) -> Any:
-    return _PinnedType(list(map(numba.typeof, pinned.value)), type(pinned.value))
+    return _PinnedType(NamedTuple(list(map(numba.typeof, pinned.value)), type(pinned.value)))
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = _PinnedType
+
+    def generic_resolve(self, kind: _PinnedType, name: str) -> Any:
+        return dict(zip(kind.plain.fields, kind.plain.types, strict=True)).get(name)
+
+
+@lower_getattr_generic(_PinnedType)  # type: ignore[untyped-decorator]
+def _read_field(context: Any, builder: Any, kind: _PinnedType, address: Any, name: str) -> Any:
+    native = builder.bitcast(address, context.get_value_type(kind.plain).as_pointer())
+    return builder.load(cgutils.gep_inbounds(builder, native, 0, kind.plain.fields.index(name)))
 
 
 @unbox(_PinnedType)  # type: ignore[untyped-decorator]
-def _unbox(kind: Any, pinned: Any, compiler: Any) -> Any:
-    builder, python, struct = compiler.builder, compiler.pyapi, compiler.context.get_value_type(kind)
+def _unbox(kind: _PinnedType, pinned: Any, compiler: Any) -> Any:
+    builder, python = compiler.builder, compiler.pyapi
 
     def item(place: int) -> Any:
         return python.list_getitem(pinned, place)
 
     with builder.if_then(builder.icmp_unsigned("==", item(_NATIVE), python.borrow_none()), likely=False):
-        plain = NamedTuple(kind.types, kind.instance_class)
-        native = cgutils.alloca_once_value(builder, compiler.unbox(plain, item(_VALUE)).value)
-        size = python.py_ssize_t(compiler.context.get_abi_sizeof(struct))
+        native = cgutils.alloca_once_value(builder, compiler.unbox(kind.plain, item(_VALUE)).value)
+        size = python.py_ssize_t(compiler.context.get_abi_sizeof(native.type.pointee))
         stored = python.bytes_from_string_and_size(builder.bitcast(native, python.cstring), size)
         python.list_setitem(pinned, python.py_ssize_t(_NATIVE), stored)
-    return NativeValue(
-        builder.load(builder.bitcast(python.bytes_as_string(item(_NATIVE)), struct.as_pointer()))
-    )
+    return NativeValue(python.bytes_as_string(item(_NATIVE)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -72,7 +72,7 @@ class Bars(Stage[BarState]):
 
 @kernel
 def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
-    bar_ticks, bar_ns = size
+    bar_ticks, bar_ns = size.ticks, size.nanoseconds
     piece.counts[0].steps = 0
     for i in range(piece.counts[0].ticks):
         tick, entry = piece.ticks[i], piece.tape[i]

@@ -85,7 +85,7 @@ class Neighbours(Model[Memory]):
 
 @kernel
 def _advance(piece: Piece, memory: Memory, placed: Placed) -> None:
-    (settings, column), horizons = placed, piece.opinions.shape[1]
+    settings, column, horizons = placed.own, placed.column, piece.opinions.shape[1]
     for i in range(step_count(piece)):
         step = piece.steps[i]
         slot = step.slot
