@@ -20,7 +20,7 @@ from stream_engine.engine.snapshot import Snapshot
 from stream_engine.evaluation.card import Card
 from stream_engine.market.leaders import Leaders
 from stream_engine.models.leaks import Leaks
-from stream_engine.records.signals import RECORD, SIGNAL, Signal, SignalBatch, make_signal
+from stream_engine.records.signals import RECORD, SIGNAL, Signal, SignalBatch, make_signal, signal_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,8 +86,6 @@ class Engine(Pipeline):
 
         If it is refused or interrupted, the engine is left as it was.
         """
-        import pyarrow as pa
-
         from stream_connectors.files.frames import frame_batches
         from stream_connectors.files.tally import Tally
 
@@ -111,12 +109,11 @@ class Engine(Pipeline):
                 self._build(config.with_symbols(symbols))
             watch = self.order_watch()
             empty = SignalBatch([], self.horizons, np.zeros(0, SIGNAL))
-            tables = [self.process(batch).table() for batch in batches] or [empty.table()]
+            made = list(map(self.process, batches)) or [empty]
             watch.check()
             for name, count in (+tally.repeats).items():  # dropped while the table was put in order
                 self.order.state.tally["repeats"][self._roster.slots[name]] += count
-            signals: pd.DataFrame = pa.concat_tables(tables).to_pandas()
-        return signals
+            return signal_frame(made)
 
     def latest_times(self) -> Array:
         """By slot, the time that each symbol has reached."""

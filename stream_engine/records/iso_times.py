@@ -52,7 +52,8 @@ def write_time(ns: int, text: Array) -> None:
 @inline
 def _date(days: int) -> tuple[int, int, int]:
     """Years are counted from March, so that a leap day comes last."""
-    era, day = divmod(days + _DAYS_FROM_YEAR_0, _DAYS_IN_400_YEARS)
+    # The mask changes no date. Knowing that nothing is negative or huge, LLVM divides far sooner.
+    era, day = divmod((days + _DAYS_FROM_YEAR_0) & 0xFFFFF, _DAYS_IN_400_YEARS)
     year = (day - day // 1460 + day // 36_524 - day // 146_096) // 365
     day -= 365 * year + year // 4 - year // 100
     month = (5 * day + 2) // 153

@@ -1,4 +1,4 @@
-"""The engine's output: one signal, or a batch of them as objects or an Arrow table."""
+"""The engine's output: one signal, or a batch of them as objects or as a table."""
 
 import itertools
 import struct
@@ -13,7 +13,10 @@ from stream_engine.records.iso_times import iso_times
 from stream_engine.records.trades import NO_TRADES
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
+
+_TILE = 4096  # records, which stay in cache while one field after another is read
 
 Reason = Literal["call", "warming_up", "no_skill", "low_confidence", "below_cost", "stale"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
@@ -74,29 +77,55 @@ class SignalBatch(NamedTuple):
         """With `coded`, the columns of text are dictionary arrays."""
         import pyarrow as pa
 
-        from stream_connectors.files.arrays import text_array, to_arrow
+        from stream_connectors.files.arrays import to_arrow
 
-        spell = pa.DictionaryArray.from_arrays if coded else lambda codes, words: words.take(codes)
         columns = []
-        for name in COLUMNS:
-            held, words = self._held(name)
-            if words is None:
-                column = to_arrow(held, ~np.isnan(held) if name in OPINIONS else None)
-            elif words and isinstance(words[0], int):
-                column = to_arrow(np.array(words)[held])
-            else:
-                column = spell(to_arrow(held), text_array(words))
+        for name, column in _columns([self], coded).items():
+            if isinstance(column, np.ndarray):
+                column = to_arrow(column, ~np.isnan(column) if name in OPINIONS else None)
             columns.append(column.view(pa.timestamp("ns", "UTC")) if name in TIMES else column)
         return pa.Table.from_arrays(columns, COLUMNS)
 
-    def _held(self, name: str) -> tuple[NDArray[Any], Sequence[Any] | None]:
-        """A column as it is held, and the list that it points into, if it does."""
-        words: dict[str, Sequence[Any]] = {
-            "symbol": self.symbols,
-            "horizon": self.horizons,
-            "reason": REASONS,
-        }
-        return np.ascontiguousarray(self.rows["slot" if name == "symbol" else name]), words.get(name)
+
+def signal_frame(batches: Sequence[SignalBatch]) -> "pd.DataFrame":
+    """Of one engine's batches, in order. There must be one at least."""
+    import pandas as pd
+
+    columns = _columns(batches, coded=False)
+    for name, column in columns.items():
+        if name in TIMES:
+            columns[name] = pd.DatetimeIndex(column, dtype="datetime64[ns, UTC]", copy=False)
+        elif not isinstance(column, np.ndarray):
+            columns[name] = column.to_pandas().array
+    return pd.DataFrame(columns, copy=False)
+
+
+def _columns(batches: Sequence[SignalBatch], coded: bool) -> dict[str, Any]:
+    """Numbers as NumPy arrays, and text as Arrow arrays."""
+    import pyarrow as pa
+
+    from stream_connectors.files.arrays import text_array, to_arrow
+
+    count, done = sum(len(batch.rows) for batch in batches), 0
+    columns: dict[str, Any] = {name: np.empty(count, SIGNAL[index]) for index, name in enumerate(COLUMNS)}
+    for batch in batches:
+        for start in range(0, len(batch.rows), _TILE):
+            rows = batch.rows[start : start + _TILE]
+            for column, field in zip(columns.values(), SIGNAL.names or (), strict=True):
+                column[done : done + len(rows)] = rows[field]
+            done += len(rows)
+    lists: dict[str, Sequence[Any]] = {
+        "symbol": batches[-1].symbols,
+        "horizon": batches[-1].horizons,
+        "reason": REASONS,
+    }
+    for name, words in lists.items():
+        if words and isinstance(words[0], int):
+            columns[name] = np.take(words, columns[name])
+        else:
+            codes, text = to_arrow(columns[name]), text_array(words)
+            columns[name] = pa.DictionaryArray.from_arrays(codes, text) if coded else text.take(codes)
+    return columns
 
 
 def make_signal(

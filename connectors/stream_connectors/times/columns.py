@@ -110,7 +110,8 @@ def _from_numbers(column: pa.Array, form: TimeForm) -> Times:
     units = _UNITS[most if least == most else _LIMITS.searchsorted(whole, "right")]
     nanoseconds = whole * units
     if fractional:
-        nanoseconds += np.rint((values - whole) * (units // 1000)).astype(np.int64) * 1000
+        microseconds = np.rint(values * (units // 1000)).astype(np.int64)
+        nanoseconds = np.where(values == whole, nanoseconds, microseconds * 1000)
     return Times(nanoseconds, np.ones(len(values), bool), good & (whole < LATEST // units))
 
 

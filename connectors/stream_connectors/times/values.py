@@ -71,8 +71,7 @@ def to_nanoseconds(ts: object, zone: tzinfo = UTC) -> int:
     """Epoch s, ms, µs or ns (as a number or digits), ISO 8601 text, or any kind of datetime."""
     if type(ts) is float:
         if 0.0 <= ts < 9e9:
-            whole = int(ts)
-            return whole * SECOND + round((ts - whole) * 1e6) * 1000
+            return round(ts * 1e6) * 1000
         return _from_text(str(ts), zone) if 1e13 < ts < 1e14 else _from_epoch(ts)
     if type(ts) is int:
         if 10**11 <= ts < 9 * 10**12:  # the commonest two units go without a call
@@ -97,10 +96,8 @@ def _from_epoch(ts: float) -> int:
     if ts >= 0:
         for limit, unit, _ in EPOCH_UNITS:
             if ts < limit:
-                whole = int(ts)
                 # A float holds today's date to a quarter of a microsecond; finer digits are noise.
-                part = 0 if whole == ts else round((ts - whole) * (unit // 1000)) * 1000
-                return _in_range(whole * unit + part, ts)
+                return _in_range(int(ts) * unit if int(ts) == ts else round(ts * (unit // 1000)) * 1000, ts)
     raise InputError(_not_a_time(ts))
 
 
