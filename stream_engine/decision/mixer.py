@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline, kernel
-from stream_engine.compiled.maths import clip, copy_into, dot, fading, follow, logit, sigmoid
-from stream_engine.compiled.matrices import in_lines
+from stream_engine.compiled.lines import copy_lines, dot_lines, in_lines, whole_lines
+from stream_engine.compiled.maths import clip, dot, fading, follow, logit, sigmoid
 from stream_engine.config.engine import Config
 from stream_engine.models.least_squares import Fit, observe
 from stream_engine.records.lanes import Lanes
@@ -22,7 +22,7 @@ from stream_engine.records.steps import CONDITIONS, Piece, lessons_of, step_coun
 
 COIN, ALONE, STACK = range(3)
 FIRST_TRUST = (0.4, 0.2, 0.4)
-SWITCH_RATE = 2e-4  # a sample: the chance that another expert has become the best
+SWITCH_RATE = 1e-4  # a sample: the chance that another expert has become the best
 STACK_DRIFT = 1e-4  # of a weight's prior variance, a sample
 CONDITION_VARIANCE = 0.15
 SUREST = 7.0  # log odds
@@ -55,15 +55,15 @@ class Mixer(Stage[MixerState]):
             [model.weight_variance for model in models.values()] + [CONDITION_VARIANCE] * CONDITIONS
         )
         each = (
-            np.array([model.first_weight for model in models.values()] + [0.0] * CONDITIONS),
+            in_lines(np.array([model.first_weight for model in models.values()] + [0.0] * CONDITIONS)),
             in_lines(np.diag(variances)),
             np.array(FIRST_TRUST),
             np.zeros(count),
             np.full(count, np.nan),
-            np.zeros(len(variances)),
+            in_lines(0 * variances),
         )
         blank = MixerState(
-            np.zeros((lanes.horizon_places, len(variances))),
+            np.zeros((lanes.horizon_places, whole_lines(len(variances), float))),
             np.zeros((lanes.horizon_places, len(FIRST_TRUST))),
             *(np.stack([part] * len(lanes.horizons)) for part in each),
         )
@@ -109,7 +109,11 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
                 lane, place, went_up = lesson.lane, lesson.place, lesson.outcome > 0
                 _retrust(state.trust[slot, lane], state.chances[slot, place], went_up, lesson.weight)
                 if lesson.study >= 0:
-                    fit = Fit(state.weights[slot, lane], state.covariance[slot, lane], settings.gain)
+                    fit = Fit(
+                        state.weights[slot, lane, : len(settings.variances)],
+                        state.covariance[slot, lane],
+                        settings.gain,
+                    )
                     _stack(fit, state.log_odds[slot, place], went_up, lesson.study_weight, settings.variances)
 
         for horizon in range(horizons):
@@ -135,7 +139,7 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
             signal.p_neighbours = opinions[neighbours]
             place = piece.tickets[i, horizon].place
             if piece.tickets[i, horizon].study >= 0:
-                copy_into(state.log_odds[slot, place], log_odds)
+                copy_lines(state.log_odds[slot, place], log_odds)
             if place >= 0:
                 chances = state.chances[slot, place]
                 chances[COIN], chances[ALONE], chances[STACK] = 0.5, alone, stacked
@@ -143,9 +147,9 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
 
 @inline
 def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float, variances: Array) -> None:
-    chance = sigmoid(dot(fit.weights, log_odds))
+    chance = sigmoid(dot_lines(fit.weights, log_odds))
     observe(fit, log_odds, weight * max(chance * (1 - chance), 0.02), weight * (went_up - chance))
-    for j in range(len(log_odds)):
+    for j in range(len(variances)):
         if fit.covariance[j, j] < variances[j]:
             fit.covariance[j, j] += weight * STACK_DRIFT * variances[j]
 

@@ -16,7 +16,7 @@ from stream_engine.records.stage import Stage
 from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
 from stream_engine.records.trades import NO_TRADES, TRADE
 
-PIECE = 2048  # ticks: they stay in cache from one stage to the next
+PIECE = 1024  # ticks: they stay in cache from one stage to the next
 _WORTH_THREADS = 1024
 _WORTH_SORTING = 256
 _SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch

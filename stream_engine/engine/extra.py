@@ -46,10 +46,10 @@ class Extra:
             for number in range(first, end):
                 lesson = piece.lessons[number]
                 if lesson["outcome"] and lesson["study"] >= 0 and lesson["lane"] < len(horizons):
-                    past = dict(zip(names, piece.past_inputs[number].tolist(), strict=True))
+                    past = dict(zip(names, piece.past_inputs[number].tolist(), strict=False))
                     classifiers[lesson["lane"]].learn_one(past, bool(lesson["outcome"] > 0))
             for classifier in classifiers:
-                chances = classifier.predict_proba_one(dict(zip(names, inputs, strict=True)))
+                chances = classifier.predict_proba_one(dict(zip(names, inputs, strict=False)))
                 opinions.append(chances.get(True, 0.0) if chances else np.nan)
         piece.opinions[:count, :, -1] = np.clip(opinions, 0, 1).reshape(count, len(horizons))
 

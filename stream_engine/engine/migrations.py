@@ -119,7 +119,8 @@ def _queue(move: _Move, horizon: int) -> None:
 
 
 def _receptors(move: _Move, horizon: int) -> None:
-    move.same("receptors", "sequence matches shapes strengths members gaps random counts inverse_norms")
+    move.same("receptors", "sequence matches strengths members gaps random counts inverse_norms")
+    move.same("receptors", "shapes", slice(None), slice(move["receptors.strengths"].shape[1]))
     move.same("receptors.segmenter", "last_move roughness moves mean_slope mean_duration segments")
     move.same("receptors.segmenter", "least_slope greatest_slope duration path")
     move.same("receptors.clock", "part steps_in_part stored")

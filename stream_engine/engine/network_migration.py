@@ -49,7 +49,7 @@ def migrate_networks(stored: Callable[[str], Array], network: Network, slots: ra
             for name in ("samples", "founded", "deleted"):
                 own.counts[name][lane] = stored(f"{old}.counts.{name}")[source]
             for name in ("centres", "widths", "births"):
-                getattr(own, name)[lane] = stored(f"{old}.{name}")[source]
+                getattr(own, name)[lane, ..., :nodes] = stored(f"{old}.{name}")[source]
             for name in ("weights", "ridges"):
                 getattr(own, name)[lane, here] = stored(f"{old}.{name}")[source, there]
             # Each old weight goes on from the prior that it had, in a pool of its own.
@@ -74,6 +74,7 @@ def migrate_networks(stored: Callable[[str], Array], network: Network, slots: ra
             own.recent_terms[lane][np.ix_(rows, here)] = terms[np.ix_(old_rows, there)]
             for name in ("recent_points", "recent_weights", "recent_targets"):
                 getattr(own, name)[lane, rows] = stored(f"{old}.{name}")[source, old_rows]
+        network.spread(slot)
 
 
 def _newcomers(network: Network, kept: list[int]) -> list[int]:

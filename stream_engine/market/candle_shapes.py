@@ -10,6 +10,8 @@ from stream_engine.market.inputs import (
     CLOSE_IN_FOUR,
     CLOSE_IN_RANGE,
     HEAVY_RETURNS,
+    RETURN,
+    RETURN_BY_EDGE,
     RETURNS_BY_VOLUME,
     WICKS,
 )
@@ -66,3 +68,4 @@ def describe_candle(shape: Record, last_returns: float, inputs: Array) -> None:
     inputs[CLOSE_IN_RANGE], inputs[CLOSE_AT_EDGE] = shape.close_in_range, int(shape.close_in_range)
     inputs[CLOSE_IN_FOUR], inputs[WICKS] = shape.close_in_few, shape.wicks
     inputs[HEAVY_RETURNS], inputs[RETURNS_BY_VOLUME] = shape.heavy_returns, shape.heaviness * last_returns
+    inputs[RETURN_BY_EDGE] = inputs[RETURN] * (4 * abs(shape.close_in_few) - 2)

@@ -65,11 +65,13 @@ def _advance(piece: Piece, state: FeatureState, _: None) -> None:
 @inline
 def _time_of_day(window: Record, step: Record, features: Array) -> None:
     """Only slow steps see enough days to learn from. The day starts at the symbol's first such step."""
-    features[at.DAY_SINE] = features[at.DAY_COSINE] = 0.0
+    sine = cosine = 0.0
     if step.spacing >= _SLOW_STEPS:
         window.day_start = window.day_start or step.ts
         angle = 2 * np.pi * ((step.ts % _DAY - window.day_start % _DAY) / _DAY)
-        features[at.DAY_SINE], features[at.DAY_COSINE] = _SMALL * np.sin(angle), _SMALL * np.cos(angle)
+        sine, cosine = np.sin(angle), np.cos(angle)
+    features[at.DAY_SINE], features[at.HALF_DAY_SINE] = _SMALL * sine, _SMALL * 2 * sine * cosine
+    features[at.DAY_COSINE], features[at.HALF_DAY_COSINE] = _SMALL * cosine, _SMALL * (cosine**2 - sine**2)
 
 
 @inline

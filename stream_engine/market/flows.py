@@ -88,6 +88,7 @@ def _advance(piece: Piece, state: FlowState, settings: FlowSettings) -> None:
     for i in range(steps):  # apart, since a row that has just been written is slow to read as vectors
         standardise(piece.inputs[i, FIRST_SCALED:], state.squares[piece.steps[i].slot], piece.steps[i].seq)
         _add_means(piece.inputs[i])
+        _add_products(piece.inputs[i], piece.steps[i].conditions[1])
 
 
 @inline
@@ -228,3 +229,12 @@ def _add_means(inputs: Array) -> None:
         inputs[at.IMBALANCE] + inputs[at.THIN_QUEUE] + inputs[at.QUEUE_DIFFERENCE] + inputs[at.QUEUE_RATIO]
     )
     inputs[at.BOOK_PRESSURE] = (queues + inputs[at.ORDER_FLOW + FAST] + inputs[at.ORDER_FLOW + MEDIUM]) / 6
+
+
+@inline
+def _add_products(inputs: Array, volatility: float) -> None:
+    """The factors bring each to about the size of the other inputs."""
+    trend = (inputs[at.TREND_128] + inputs[at.RETURNS + SLOW] + inputs[at.SIGNS + SLOW]) / 3
+    inputs[at.TREND_BY_VOLATILITY] = 5 * trend * volatility
+    inputs[at.STRETCH_BY_SINE] = 5 * inputs[at.STRETCH] * inputs[at.HALF_DAY_SINE]
+    inputs[at.STRETCH_BY_COSINE] = 5 * inputs[at.STRETCH] * inputs[at.HALF_DAY_COSINE]

@@ -54,6 +54,7 @@ LAST_MOVE_BY_SPREAD, TREND_BY_SPREAD = _declare(QUOTES, "last_move_by_spread", "
 (SPREAD_CHANGE,) = _declare(QUOTES, "spread_change")
 CONSTANT, RANGE_2, RANGE_128 = _declare(PRICE, "constant", "range_2", "range_128")
 DAY_SINE, DAY_COSINE = _declare(CLOCK, "day_sine", "day_cosine")
+HALF_DAY_SINE, HALF_DAY_COSINE = _declare(CLOCK, "half_day_sine", "half_day_cosine")
 
 # Worked out from every tick. These are divided by their own running size.
 FIRST_SCALED = RETURNS = _faded(PRICE, "returns")
@@ -79,13 +80,17 @@ THIN_QUEUE, QUEUE_RATIO = _declare(QUOTES, "thin_queue", "queue_ratio")
 LEVEL_IMBALANCES = _declare(DEPTH, "imbalance_2", "imbalance_3")[0]
 DEEP_IMBALANCE, DEEP_IMBALANCE_CHANGE = _declare(DEPTH, "deep_imbalance", "deep_imbalance_change")
 CLOSE_AT_EDGE, CLOSE_IN_FOUR = _declare(CANDLES, "close_at_edge", "close_in_four")
+# Whether a move goes on or turns back depends on the state of the market.
+(TREND_BY_VOLATILITY,) = _declare(PRICE, "trend_by_volatility")
+(RETURN_BY_EDGE,) = _declare(CANDLES, "return_by_edge")
+STRETCH_BY_SINE, STRETCH_BY_COSINE = _declare(CLOCK, "stretch_by_half_day_sine", "stretch_by_half_day_cosine")
 
 # Most markets lean one way or the other on these, so their priors are wide and they are learned first.
 # All but the first are means of the inputs above, and stand in for starting weights.
 (CLOSE_IN_RANGE,) = _declare(CANDLES, "close_in_range", breadth=3.5)
 (STRETCH,) = _declare(PRICE, "stretch", breadth=5.0)
 (TRADE_PRESSURE,) = _declare(TRADES, "trade_pressure", breadth=3.5)
-(BOOK_PRESSURE,) = _declare(QUOTES, "book_pressure", breadth=70.0)
+(BOOK_PRESSURE,) = _declare(QUOTES, "book_pressure", breadth=35.0)
 (BASKET_PRESSURE,) = _declare(BASKET, "basket_pressure", breadth=3.5)
 OWN_COUNT = len(_OWN)
 

@@ -11,7 +11,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import NEVER, after, clip, copy_into, follow
+from stream_engine.compiled.lines import copy_lines, whole_lines
+from stream_engine.compiled.maths import NEVER, after, clip, follow
 from stream_engine.config.engine import Config
 from stream_engine.records.lanes import MOST_STUDIES, Lanes
 from stream_engine.records.stage import ANY_NUMBER, ByLane, ByPlace, Limits, Stage
@@ -82,7 +83,7 @@ class Queue(Stage[QueueState]):
             np.zeros((), STANDING),
             np.zeros(len(lanes.table), CURSOR),
             np.zeros(lanes.places, PENDING),
-            np.zeros((lanes.studies, inputs), np.float32),
+            np.zeros((lanes.studies, whole_lines(inputs)), np.float32),
         )
         blank.cursors["trial_due"] = -NEVER
         has_clock, weights = bool(lanes.table["on_clock"].any()), np.ones((len(lanes.table), 2, 2))
@@ -117,7 +118,7 @@ def _advance(piece: Piece, state: QueueState, settings: QueueSettings) -> None:
             ticket = piece.tickets[i, index]
             _enter(lane, cursor, state.pending[step.slot], step, ticket, settings.time_bars)
             if ticket.study >= 0:
-                copy_into(state.inputs[step.slot, ticket.study], piece.inputs[i])
+                copy_lines(state.inputs[step.slot, ticket.study], piece.inputs[i])
         step.end_lesson = made
     if settings.has_clock:
         _watch(piece.tape[watched : piece.counts[0].ticks], state, settings)
@@ -181,7 +182,7 @@ def _hand_out(
             if study >= 0:
                 lesson.study_overlap = max(entry.study_overlap, 1.0)
                 lesson.study_weight = _weight(settings.weights[index, 1], entry.study_overlap)
-                copy_into(piece.past_inputs[made], state.inputs[step.slot, study])
+                copy_lines(piece.past_inputs[made], state.inputs[step.slot, study])
             made += 1
     return made
 
@@ -224,7 +225,7 @@ def _enter(
     # Further ticks at the very time when a trial is due can still change its outcome.
     entry.is_trial = now > cursor.trial_due or (now == cursor.trial_due and (time_bars or not lane.on_clock))
     if entry.is_trial and span > 1 and step.seq > STEADY_TRIALS * span:
-        entry.is_trial = (step.seq * _GOLDEN) % 1 >= SLIPPING_TRIALS
+        entry.is_trial = _scatter(step.seq) >= SLIPPING_TRIALS
     if entry.is_trial:
         cursor.trial_due = entry.due
 
@@ -234,14 +235,19 @@ def _enter(
         wanted = min(
             wanted, (RICH_STUDY_RATE if time_bars or step.members > 1 else STUDY_RATE) * np.sqrt(span)
         )
-    turns = cursor.entered * _GOLDEN
-    picked = (turns - np.floor(turns)) * entry.overlap < wanted
+    picked = _scatter(cursor.entered) * entry.overlap < wanted
     if picked and cursor.studies_entered - cursor.studies_handed_out < lane.studies:
         cursor.studies_entered += 1
         ticket.study = _study(lane, cursor.studies_entered)
         # Each step of a burst is forecast and scored like any other, so a burst counts for more than a lull.
         burst = np.sqrt(span / _usual_span(lane, step)) if lane.on_clock else 1.0
         entry.study_overlap = max(wanted / burst, 1.0)
+
+
+@inline
+def _scatter(number: int) -> float:
+    """Spreads whole numbers evenly between 0 and 1, with no period."""
+    return float(number * _GOLDEN - np.floor(number * _GOLDEN))
 
 
 @inline

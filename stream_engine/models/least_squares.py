@@ -1,8 +1,7 @@
 """Exact changes to a weighted ridge regression that is held as its weights and their covariance.
 
 The covariance is the inverse of the normal equations' matrix. A weight that is out of use is 0, and so
-are its row and column. The covariance has rows of whole lines, and may have room for more weights. Sums are
-kept in the arrays' own type, so that 32-bit ones run at twice the speed.
+are its row and column. All arrays are made `in_lines`, and may have room for more weights.
 """
 
 from typing import NamedTuple
@@ -10,23 +9,36 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
-from stream_engine.compiled.maths import copy_into, dot
-from stream_engine.compiled.matrices import add_outer, multiply
+from stream_engine.compiled.lines import add_times, copy_lines, dot_lines, lines
 
 
 class Fit(NamedTuple):
-    weights: Array
+    weights: Array  # cut to those that have been in use
     covariance: Array
-    scratch: Array  # as long as a row of the covariance; its start holds the gain
+    gain: Array  # scratch
 
 
 @inline
-def observe(fit: Fit, inputs: Array, weight: float, pull: float) -> None:
-    """One step of recursive least squares. `pull` is the sample's weight times its error."""
-    gain = fit.scratch[: len(fit.weights)]
-    multiply(gain, inputs, fit.covariance)
-    damping = 1 + weight * dot(gain, inputs)
+def observe(fit: Fit, inputs: Array, weight: float, pull: float) -> float:
+    """One step of recursive least squares. `pull` is the sample's weight times its error.
+
+    Gives the variance that the forecast of this sample had.
+    """
+    _find_gain(fit, inputs)
+    variance = dot_lines(fit.gain[: len(fit.weights)], inputs)
+    damping = 1 + weight * variance
     _correct(fit, pull / damping, weight / damping)
+    return variance
+
+
+@inline
+def follow_pulls(fit: Fit, pulls: Array) -> None:
+    """Moves the weights for samples that the covariance has observed with no pull.
+
+    `pulls` is the sum of their inputs, each times its pull.
+    """
+    _find_gain(fit, pulls)
+    add_times(fit.weights, 1.0, fit.gain)
 
 
 @inline
@@ -53,29 +65,38 @@ def insert(fit: Fit, index: int, products: Array, ridge: float, pull: float) -> 
     `products` is their new column, before the ridge. `pull` is the weighted sum of the new input times
     the present error.
     """
-    gain = fit.scratch[: len(fit.weights)]
-    multiply(gain, products, fit.covariance)
-    unexplained = max(products[index] - dot(gain, products), 0.0) + ridge
-    gain[index] = -1.0
+    _find_gain(fit, products)
+    unexplained = max(products[index] - dot_lines(fit.gain[: len(fit.weights)], products), 0.0) + ridge
+    fit.gain[index] = -1.0
     _correct(fit, -pull / unexplained, -1 / unexplained)
 
 
 @inline
 def forget(fit: Fit, kept: float) -> None:
     """Scales the weight of everything so far, penalties included."""
-    growth = fit.weights.dtype.type(1 / kept)
+    rows = lines(fit.covariance)
     for i in range(len(fit.weights)):
-        row = fit.covariance[i]
-        for j in range(len(fit.weights)):
-            row[j] *= growth
+        for k in range(rows.shape[1]):
+            rows[i, k] *= 1 / kept
+
+
+@inline
+def _find_gain(fit: Fit, vector: Array) -> None:
+    """gain = vector·covariance. Even and odd rows are summed apart, to halve the wait for each sum."""
+    rows, gain, count = lines(fit.covariance), lines(fit.gain), len(fit.weights)
+    for k in range(len(lines(fit.weights))):
+        even, odd = vector[count - 1] * rows[count - 1, k] if count % 2 else 0.0, 0.0
+        for pair in range(count // 2):
+            even += vector[2 * pair] * rows[2 * pair, k]
+            odd += vector[2 * pair + 1] * rows[2 * pair + 1, k]
+        gain[k] = even + odd
 
 
 @inline
 def _select(fit: Fit, index: int) -> float:
-    """gain = the covariance's row, with the zeros that fill its last line."""
-    row = fit.covariance[index]
-    copy_into(fit.scratch, row)
-    return float(row[index])
+    """gain = the covariance's row."""
+    copy_lines(fit.gain, fit.covariance[index])
+    return float(fit.covariance[index, index])
 
 
 @inline
@@ -85,9 +106,11 @@ def _correct(fit: Fit, step: float, shrinkage: float) -> None:
     The gain is scaled first, which keeps the covariance symmetric to the last bit: forgetting would
     blow up any difference.
     """
-    weights, gain = fit.weights, fit.scratch[: len(fit.weights)]
-    step, root = gain.dtype.type(step), gain.dtype.type(np.sqrt(abs(shrinkage)))
-    for i in range(len(gain)):
-        weights[i] += step * gain[i]
-        gain[i] *= root
-    add_outer(fit.covariance, -1.0 if shrinkage > 0 else 1.0, gain)
+    weights, rows, gain = lines(fit.weights), lines(fit.covariance), lines(fit.gain)
+    for k in range(len(weights)):
+        weights[k] += step * gain[k]
+        gain[k] *= np.sqrt(abs(shrinkage))
+    for k in range(len(weights)):
+        line = gain[k] * (-1.0 if shrinkage > 0 else 1.0)
+        for i in range(len(fit.weights)):
+            rows[i, k] += fit.gain[i] * line

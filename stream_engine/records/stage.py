@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeAlias, Typ
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, bind
+from stream_engine.compiled.lines import aligned
 from stream_engine.compiled.pinning import Pinned, address_of, pin
 from stream_engine.records.steps import Piece, Sizes, blank_piece
 
@@ -54,7 +55,7 @@ class Slots(Generic[State]):
             return
         parts = []
         for old, blank in zip(self.state, self.blank, strict=True):
-            part = _aligned((count, *blank.shape), blank.dtype)
+            part = aligned((count, *blank.shape), blank.dtype)
             part[:held], part[held:] = old, blank
             parts.append(part)
         self.state = type(self.blank)(*parts)
@@ -136,17 +137,9 @@ def _no_slots(blank: State) -> State:
 
 def _private(settings: Any) -> Any:
     if isinstance(settings, np.ndarray):
-        copy = _aligned(settings.shape, settings.dtype)
+        copy = aligned(settings.shape, settings.dtype)
         copy[...] = settings
         return copy
     if isinstance(settings, tuple):
         return getattr(type(settings), "_make", tuple)(map(_private, settings))
     return settings
-
-
-def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_connectors.ticks import CANDLE, LEVELS, TICK
 from stream_engine.compiled.kernel import Array, Record, inline, view
+from stream_engine.compiled.lines import aligned, whole_lines
 from stream_engine.records.signals import SIGNAL
 from stream_engine.records.trades import TRADE
 
@@ -143,7 +144,7 @@ class Piece(NamedTuple):
     pulses: Array  # PULSE, for each tick; filled only if there are baskets
     steps: Array  # STEP
     returns: Array  # steps × basket width, in volatilities: own `move` first, then the other members'
-    inputs: Array  # steps × inputs, each within about ±1
+    inputs: Array  # steps × inputs, each within about ±1, and zeros up to whole lines
     tickets: Array  # steps × lanes
     lessons: Array  # LESSON
     past_inputs: Array  # lessons × inputs: those of a studied lesson's step
@@ -177,10 +178,10 @@ def blank_piece(ticks: int, sizes: Sizes) -> Piece:
         np.zeros(ticks, PULSE),
         np.zeros(steps, STEP),
         np.zeros((steps, sizes.basket), np.float32),
-        np.zeros((steps, sizes.inputs), np.float32),
+        aligned((steps, whole_lines(sizes.inputs)), np.float32),
         np.zeros((steps, sizes.lanes), TICKET),
         np.zeros(lessons, LESSON),
-        np.zeros((lessons, sizes.inputs), np.float32),
+        aligned((lessons, whole_lines(sizes.inputs)), np.float32),
         np.full((steps, sizes.horizons, sizes.models), np.nan),
         np.zeros((steps, sizes.horizons), SIGNAL),
         np.zeros(2 * steps * sizes.horizons, TRADE),  # a tick can finish a trade and the one queued after it

@@ -140,7 +140,7 @@ def test_mixer(rows):
     opinions = np.nan_to_num(np.column_stack([rows[name] for name in OPINIONS]), nan=0.5)
     log_odds, worth = np.log(opinions / (1 - opinions)), HORIZON**-0.85
     log_odds = np.c_[log_odds, rows["conditions"] * log_odds[:, [1]]]
-    prior, first_trust = np.array([0.04, 0.05, 0.04, 0.15, 0.15, 0.15]), np.array(mixer.FIRST_TRUST)
+    prior, first_trust = np.array([0.04, 0.025, 0.04, 0.15, 0.15, 0.15]), np.array(mixer.FIRST_TRUST)
     weights, covariance, trust = np.eye(6)[1], np.diag(prior), first_trust
     experts, p_up = [], []
     for t, outcome in enumerate(rows["outcome"]):

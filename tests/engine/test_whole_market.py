@@ -6,6 +6,7 @@ import pytest
 
 from scripts.benchmarks.markets import Market
 from stream_engine import Config, Engine
+from stream_engine.models.network.forecasts import RECORD_EVERY
 from stream_engine.records.lanes import Lanes
 from tests import series
 from tests.series import autocorrelated, market, skill, walk, with_planted_column
@@ -90,7 +91,7 @@ def test_the_pushes_add_up_to_the_forecast_and_to_the_record(settings):
     engine, sizes = Engine(basket=["A", "B"], features=["mood"], **settings), []
     for tick in ticks.to_dict("records"):
         signal = engine.update(**tick)
-        if signal.symbol == "A" and signal.seq % 17 == 0:
+        if signal.symbol == "A" and signal.seq % RECORD_EVERY == 0:
             pushes = engine.explain("A")["pushes"]
             log_odds = pytest.approx(np.log(signal.p_network / (1 - signal.p_network)), abs=1e-6)
             assert sum(pushes.pop("inputs").values()) == log_odds

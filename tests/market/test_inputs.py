@@ -6,6 +6,7 @@ import pytest
 
 from stream_connectors.files.frames import frame_batches
 from stream_engine import Engine
+from stream_engine.engine.chain import PIECE
 from stream_engine.market.inputs import SPANS
 from tests.series import autocorrelated, market, walk
 
@@ -14,14 +15,15 @@ PACES = dict(zip(("fast", "medium", "slow"), SPANS, strict=True))
 
 
 def inputs_of(ticks, symbol="A", **settings):
-    """A symbol's inputs by the time of their step. The ticks must fit one piece."""
+    """A symbol's inputs by the time of their step."""
     engine = Engine(**settings)
     (batch,) = frame_batches(ticks, features=engine.config.features)
-    count = len(engine.process(batch).rows)
-    piece = engine._chain._workers[0].piece
-    own = piece.steps["slot"][:count] == engine.slots[symbol]
-    names = [each.name for each in engine.network.inputs]
-    return pd.DataFrame(piece.inputs[:count][own], piece.steps["ts"][:count][own], names)
+    piece, names, parts = engine._chain._workers[0].piece, [each.name for each in engine.network.inputs], []
+    for start in range(0, len(batch.rows), PIECE):
+        count = len(engine.process(batch.take(slice(start, start + PIECE))).rows)
+        own = np.flatnonzero(piece.steps["slot"][:count] == engine.slots[symbol])
+        parts.append(pd.DataFrame(piece.inputs[own, : len(names)], piece.steps["ts"][own], names))
+    return pd.concat(parts)
 
 
 def settled(values, memory):

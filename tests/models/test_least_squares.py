@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_engine.compiled.matrices import in_lines
+from stream_engine.compiled.lines import in_lines
 from stream_engine.config.network import NetworkConfig
 from stream_engine.models import least_squares
 from stream_engine.models.least_squares import Fit

@@ -1,7 +1,6 @@
-"""The network's output, and how one sample changes its structure and weights.
+"""A network's state, and how its nodes and priors adapt to each sample that its weights have taken in.
 
-Its terms are the nodes' activations and then, unless it is the literal form, the inputs themselves.
-There may be room for more inputs than are given.
+Its terms are the nodes' activations and then the linear terms, which in the literal form stay out of use.
 """
 
 from typing import NamedTuple
@@ -9,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
-from stream_engine.compiled.maths import copy_into, dot, sigmoid
-from stream_engine.compiled.matrices import in_lines
+from stream_engine.compiled.lines import add_times, copy_lines, dot_lines, in_lines, whole_lines
+from stream_engine.compiled.maths import copy_into, sigmoid
 from stream_engine.config.network import NetworkConfig
-from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, observe, remove
-from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for, square_distances
+from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, remove
+from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for
 
 RECENT = 128  # samples from which a new node is fitted and an old one judged
 YOUTH = 128  # samples for which a node is safe from deletion
@@ -27,7 +26,9 @@ OWN_PRIOR, POOL_PRIOR = 3.0, 0.3  # in samples of a weight: how firmly each lean
 
 NODES, LINEAR = range(2)  # pools
 
-COUNTS = np.dtype([("samples", "i8"), ("founded", "i8"), ("deleted", "i8"), ("visits", "i8")])
+COUNTS = np.dtype(
+    [("samples", "i8"), ("founded", "i8"), ("deleted", "i8"), ("visits", "i8"), ("unfaded", "i8")]
+)
 
 
 class NetworkState(NamedTuple):
@@ -53,6 +54,7 @@ class NetworkSettings(NamedTuple):
     deletion_share: float
     forgetting: float
     logistic: bool  # then the penalties adapt, too: a class's noise is known, and a number's is not
+    nodes: int  # places for them
     terms: Array  # scratch, as are the rest
     gain: Array
     distances: Array
@@ -63,18 +65,19 @@ def blank_network(
 ) -> NetworkState:
     """The nodes see the first `dimensions` of the inputs."""
     nodes = config.max_nodes
-    linear = np.r_[np.zeros(nodes), np.ones(0 if config.literal else inputs)]
+    places = whole_lines(nodes, kind)
+    linear = in_lines(np.r_[np.zeros(nodes), np.full(inputs, not config.literal)].astype(kind)).astype(float)
     return NetworkState(
         np.zeros((), COUNTS),
-        np.zeros((dimensions, nodes), kind),
-        np.zeros(nodes, kind),
-        np.zeros(nodes, np.int64),
+        np.zeros((dimensions, places), kind),
+        np.zeros(places, kind),
+        np.zeros(places, np.int64),
         np.zeros(len(linear), kind),
-        in_lines(np.diag(linear / config.ridge).astype(kind)),
+        np.diag(linear / config.ridge).astype(kind),
         linear * config.ridge,
         np.full(len(linear), 1 / config.ridge),
         np.where(linear, LINEAR, NODES).astype(np.int16),
-        np.zeros((recent, len(linear)), np.float32),
+        np.zeros((recent, len(linear)), kind),
         np.zeros((recent, dimensions), np.float32),
         np.zeros(recent),
         np.zeros(recent),
@@ -91,85 +94,68 @@ def network_settings(
         float(config.deletion_share),
         float(config.forgetting),
         logistic,
-        np.zeros(terms, kind),
-        in_lines(np.zeros(terms, kind)),
-        np.zeros(config.max_nodes, kind),
+        config.max_nodes,
+        *(np.zeros(terms, kind) for _ in range(3)),
     )
 
 
 @inline
-def node_output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array) -> float:
+def node_output(state: NetworkState, slot: int, settings: NetworkSettings, point: Array) -> float:
     """Leaves the nodes' distances in scratch, and their activations at the start of the terms."""
-    square_distances(state.centres[slot], inputs, settings.distances)
-    activate(settings.distances, state.widths[slot], settings.terms)
-    return dot(settings.terms[: len(settings.distances)], state.weights[slot])
-
-
-@inline
-def output(state: NetworkState, slot: int, settings: NetworkSettings, inputs: Array) -> float:
-    """The forecast, as log odds if the network is logistic. Leaves all the terms in scratch."""
-    nodes = len(settings.distances)
-    linear = inputs[: len(settings.terms) - nodes]
-    copy_into(settings.terms[nodes:], linear)
-    return node_output(state, slot, settings, inputs) + dot(linear, state.weights[slot, nodes:])
+    activate(
+        state.centres[slot], state.widths[slot], point, settings.distances[: settings.nodes], settings.terms
+    )
+    return dot_lines(settings.terms[: settings.nodes], state.weights[slot])
 
 
 @inline
 def with_nodes(settings: NetworkSettings, nodes: int) -> NetworkSettings:
     """For a network that has only this many places for nodes, and its linear terms right after them."""
-    return NetworkSettings(*settings[:-1], settings.distances[:nodes])
+    return NetworkSettings(*settings[:-4], nodes, *settings[-3:])
 
 
 @inline
 def fit_of(state: NetworkState, slot: int, settings: NetworkSettings, inputs: int) -> Fit:
-    size = len(settings.distances) + inputs
-    return Fit(state.weights[slot, :size], state.covariance[slot], settings.gain)
+    return Fit(state.weights[slot, : settings.nodes + inputs], state.covariance[slot], settings.gain)
 
 
 @inline
-def learn(
+def tangent(log_odds: float, went_up: float) -> tuple[float, float]:
+    """The curvature and the error with which least squares makes a Newton step for a logistic forecast."""
+    chance = sigmoid(log_odds)
+    return max(chance * (1 - chance), LEAST_CURVATURE), went_up - chance
+
+
+@inline
+def adapt(
     state: NetworkState,
     slot: int,
     settings: NetworkSettings,
-    inputs: Array,
+    fit: Fit,
+    point: Array,
     target: float,
-    head_start: float,
     weight: float,
-) -> float:
-    """Gives the sample's pull: its weight times its error."""
+    stands_for: int,
+) -> None:
+    """For a sample whose distances and terms are in scratch. It may stand for others, too."""
     counts = state.counts[slot]
-    fit = fit_of(state, slot, settings, len(inputs))
-    fitted = output(state, slot, settings, inputs)
-    error = target - fitted
-    if settings.logistic:  # least squares on the tangent at the present forecast: a Newton step
-        chance = sigmoid(head_start + fitted)
-        curvature = max(chance * (1 - chance), LEAST_CURVATURE)
-        weight, error = weight * curvature, (target - chance) / curvature
-    observe(fit, settings.terms, weight, weight * error)
-    if len(settings.distances):
-        _remember(state, slot, settings.terms[: len(fit.weights)], inputs, weight, fitted + error)
+    if settings.nodes:
+        row = counts.samples % state.recent_weights.shape[1]
+        copy_lines(state.recent_terms[slot, row], settings.terms)
+        copy_into(state.recent_points[slot, row], point[: state.recent_points.shape[2]])
+        state.recent_weights[slot, row], state.recent_targets[slot, row] = weight, target
     counts.samples += 1
+    counts.unfaded += stands_for
 
     progress = min(counts.samples / settings.total, 1.0)
     width = settings.first_width + (settings.last_width - settings.first_width) * progress
-    place = place_for(settings.distances, state.widths[slot], width)
+    place = place_for(settings.distances[: settings.nodes], state.widths[slot], width)
     if place >= 0:
-        _found(state, slot, settings, fit, place, inputs, width)
+        _found(state, slot, settings, fit, place, point, width)
     if counts.samples % YOUTH == 0:
         _delete_idle(state, slot, settings, fit)
-    if counts.samples % RIDGE_EVERY == 0 or counts.samples < EARLY:
+    if stands_for > 1 or counts.samples % RIDGE_EVERY == 0 or counts.samples < EARLY:
         _renew_ridge(state, slot, settings, fit)
-    return weight * error
-
-
-@inline
-def _remember(
-    state: NetworkState, slot: int, terms: Array, inputs: Array, weight: float, target: float
-) -> None:
-    row = state.counts[slot].samples % state.recent_weights.shape[1]
-    copy_into(state.recent_terms[slot, row], terms)
-    copy_into(state.recent_points[slot, row], inputs[: state.recent_points.shape[2]])
-    state.recent_weights[slot, row], state.recent_targets[slot, row] = weight, target
 
 
 @inline
@@ -192,16 +178,15 @@ def _found(
             square += (state.recent_points[slot, row, dimension] - point[dimension]) ** 2
         terms[node] = gaussian(square / (4 * dimensions * width**2))
         weighted = state.recent_weights[slot, row] * terms[node]
-        pull += weighted * (state.recent_targets[slot, row] - dot(fit.weights, terms))
-        for j in range(len(products)):
-            products[j] += weighted * terms[j]
+        pull += weighted * (state.recent_targets[slot, row] - dot_lines(fit.weights, terms))
+        add_times(products, weighted, terms)
     state.ridges[slot, node] = 1 / _pooled_variance(state, slot, settings, fit, node)
     insert(fit, node, products, state.ridges[slot, node], pull)
 
 
 @inline
 def _delete_idle(state: NetworkState, slot: int, settings: NetworkSettings, fit: Fit) -> None:
-    counts, shares, sizes = state.counts[slot], settings.distances, settings.terms
+    counts, shares, sizes = state.counts[slot], settings.distances[: settings.nodes], settings.terms
     for node in range(len(shares)):
         # With its uncertainty: deleting weights that are small by chance would keep those large by chance.
         doubt = fit.covariance[node, node] if settings.logistic else 0.0
@@ -224,9 +209,7 @@ def _renew_ridge(state: NetworkState, slot: int, settings: NetworkSettings, fit:
     counts, ridges = state.counts[slot], state.ridges[slot, : len(fit.weights)]
     counts.visits = index = counts.visits + 1 if counts.visits + 1 < len(ridges) else 0
     if index == 0:
-        kept = max(
-            settings.forgetting ** (len(ridges) * (1 if counts.samples < EARLY else RIDGE_EVERY)), 0.01
-        )
+        kept, counts.unfaded = max(settings.forgetting**counts.unfaded, 0.01), 0
         forget(fit, kept)
         # Without this margin, rounding could leave the covariance negative where the weights are well known.
         margin = 1 + ROUNDING * np.finfo(fit.weights.dtype).eps

@@ -3,37 +3,37 @@
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.lines import Line, lines
 
 FAR = 16.0  # squared widths from its centre beyond which a node is silent
 
 
 @inline
-def square_distances(centres: Array, point: Array, distances: Array) -> None:
-    """Means over the dimensions, or with many of them every input would be far from every centre."""
-    scale = distances.dtype.type(1 / (4 * len(centres)))
-    for dimension in range(len(centres)):
-        coordinate, row = point[dimension], centres[dimension]
-        for node in range(len(distances)):
-            gap, so_far = coordinate - row[node], distances[node] if dimension else distances.dtype.type(0)
-            distances[node] = so_far + scale * gap * gap
+def activate(centres: Array, widths: Array, point: Array, distances: Array, activations: Array) -> None:
+    """Of as many nodes as `distances` has room for. A width of 0 marks a free place, which stays silent.
+
+    A squared distance is a mean over the dimensions, or with many of them every input would be far from
+    every centre.
+    """
+    centre_lines, width_lines = lines(centres), lines(widths)
+    for k in range(len(lines(distances))):
+        square = 0.0
+        for dimension in range(len(centres)):
+            gap = point[dimension] - centre_lines[dimension, k]
+            square += gap * gap
+        square *= 1 / (4 * len(centres))
+        lines(distances)[k] = square
+        lines(activations)[k] = gaussian(square / (width_lines[k] * width_lines[k]))
 
 
 @inline
-def activate(distances: Array, widths: Array, activations: Array) -> None:
-    """A width of 0 marks a free place, which stays silent."""
-    for node in range(len(distances)):
-        activations[node] = gaussian(distances[node] / (widths[node] * widths[node]))
-
-
-@inline
-def gaussian(square: float) -> float:
-    """exp(-square) to within 1e-5. The library's exp would keep the loop over nodes from vectorising."""
-    same = type(square)
-    x, one = min(square, same(FAR)) / same(32), same(1)
-    value = one - x * (one - x / same(2) * (one - x / same(3) * (one - x / same(4))))
+def gaussian(square: Line) -> Line:
+    """exp(-square) to within 1e-5, for a line or a number."""
+    x = min(square, FAR) * (1 / 32)
+    value = 1 - x * (1 - x * (1 / 2) * (1 - x * (1 / 3) * (1 - x * (1 / 4))))
     for _ in range(5):
         value *= value
-    return value if square < same(FAR) else same(0)
+    return value * (square < FAR)
 
 
 @inline

@@ -11,14 +11,19 @@ import numpy as np
 
 from stream_connectors.errors import InputError
 from stream_engine.compiled.kernel import Array, bind, inline, kernel
+from stream_engine.compiled.lines import dot_lines
+from stream_engine.compiled.maths import copy_into
 from stream_engine.config.network import NetworkConfig
+from stream_engine.models.least_squares import observe
 from stream_engine.models.network.learning import (
     NetworkSettings,
     NetworkState,
+    adapt,
     blank_network,
-    learn,
+    fit_of,
     network_settings,
-    output,
+    node_output,
+    tangent,
 )
 
 Features = Mapping[Any, Any]
@@ -118,14 +123,13 @@ class StandaloneNetwork:
         dimensions = len(self.names)
         self._start([*self.names, *x], np.array([[*scales[0], *map(_number, x, x.values())]]))
         self._inputs[MIDDLE : HALF_RANGE + 1, :dimensions] = scales
-        terms = np.arange(self.state.weights.shape[1])
-        kept = terms if self._config.literal else np.delete(terms, np.s_[-1 - len(x) : -1])
+        kept = np.delete(np.arange(self._config.max_nodes + len(self.names) + 1), np.s_[-1 - len(x) : -1])
         new = self.state
         new.centres[0, :dimensions] = old.centres[0, :dimensions]
         new.recent_points[0, :, :dimensions] = old.recent_points[0, :, :dimensions]
-        new.covariance[0][np.ix_(kept, kept)] = old.covariance[0, :, : len(kept)]
+        new.covariance[0][np.ix_(kept, kept)] = old.covariance[0, : len(kept), : len(kept)]
         for part in ("weights", "ridges", "recent_terms"):
-            getattr(new, part)[..., kept] = getattr(old, part)
+            getattr(new, part)[..., kept] = getattr(old, part)[..., : len(kept)]
         for part in ("counts", "widths", "births", "recent_weights", "recent_targets"):
             getattr(new, part)[...] = getattr(old, part)
 
@@ -147,14 +151,24 @@ def _kernels() -> tuple[Callable[..., None], Callable[..., float]]:
 
 @kernel
 def _learn(inputs: Array, state: NetworkState, settings: NetworkSettings, target: float) -> None:
-    _scale(inputs)
-    learn(state, 0, settings, inputs[SCALED], target, 0.0, 1.0)
+    fitted, fit = _output(inputs, state, settings), fit_of(state, 0, settings, inputs.shape[1])
+    weight, pull = tangent(fitted, target) if settings.logistic else (1.0, target - fitted)
+    observe(fit, settings.terms, weight, pull)
+    adapt(state, 0, settings, fit, inputs[SCALED], fitted + pull / weight, weight, 1)
 
 
 @kernel
 def _predict(inputs: Array, state: NetworkState, settings: NetworkSettings) -> float:
+    return _output(inputs, state, settings)
+
+
+@inline
+def _output(inputs: Array, state: NetworkState, settings: NetworkSettings) -> float:
+    """As log odds, if the network is logistic. Leaves all the terms in scratch."""
     _scale(inputs)
-    return output(state, 0, settings, inputs[SCALED])
+    node_output(state, 0, settings, inputs[SCALED])
+    copy_into(settings.terms[settings.nodes :], inputs[SCALED])
+    return dot_lines(settings.terms, state.weights[0])
 
 
 @inline

@@ -11,16 +11,19 @@ from stream_engine.market.inputs import COLUMN, CONSTANT, PREVIOUS_RETURN, RETUR
 from stream_engine.models.network.learning import LINEAR, NetworkState
 from stream_engine.records.lanes import FIRST_RUNG, Lanes
 
-# The nodes see only the last two returns, since Gaussians blur in many dimensions. The next two terms are
-# each lane's own, and no inputs: the head start from its teacher, and the echo of its recent errors.
-FIRST_TERMS = (RETURN, PREVIOUS_RETURN, CONSTANT, CONSTANT)
-DIMENSIONS, HEAD_START, ECHO = 2, 2, 3
+# The nodes see only the last two returns, since Gaussians blur in many dimensions. The next three terms are
+# each lane's own, and no inputs: the head start from its teacher, the echo of its recent errors, and what the
+# weights of the basket's other members make of this symbol's inputs. The first and the last count in full to
+# begin with, so their weights are corrections.
+FIRST_TERMS = (RETURN, PREVIOUS_RETURN, CONSTANT, CONSTANT, CONSTANT)
+DIMENSIONS = 2
+OWN_TERMS = HEAD_START, ECHO, PEERS = 2, 3, 4
 
 # Prior variances, in units of 1 / ridge.
 PLAIN_BREADTH, COLUMN_BREADTH, NODE_BREADTH = 0.35, 0.5, 0.1
-HEAD_START_BREADTH, ECHO_BREADTH = 10.0, 2.0
+HEAD_START_BREADTH, ECHO_BREADTH, PEERS_BREADTH = 10.0, 2.0, 10.0
 NARROWING = 0.4  # where a head start has done most of the work
-COLUMN_POOL, HEAD_START_POOL, ECHO_POOL, FIRST_LONE_POOL = range(LINEAR + 1, LINEAR + 5)
+COLUMN_POOL, HEAD_START_POOL, ECHO_POOL, PEERS_POOL, FIRST_LONE_POOL = range(LINEAR + 1, LINEAR + 6)
 
 PRIOR = np.dtype([("variance", "f8"), ("pool", "i8")])
 
@@ -51,18 +54,3 @@ def open_term(networks: NetworkState, lane: int, term: int, variance: float, poo
     """Gives a weight that is out of use its prior."""
     networks.covariance[lane, term, term] = networks.priors[lane, term] = variance
     networks.ridges[lane, term], networks.pools[lane, term] = 1 / variance, pool
-
-
-@inline
-def has_newcomer(row: Array, placed: Array) -> bool:
-    found = False
-    for j in range(len(placed)):
-        found |= (row[j] != 0) & ~placed[j]
-    return found
-
-
-@inline
-def pack(row: Array, order: Array, packed: Array) -> None:
-    for j in range(len(order)):
-        packed[j] = row[np.uint16(order[j])]
-    packed[HEAD_START] = packed[ECHO] = 0

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.lines import in_lines, whole_lines
 from stream_engine.config.receptors import AlphabetConfig
 from stream_engine.models.receptors.dtw import FAR, UNIT, blank_bank, blank_table, put, read_distances, warp
 
@@ -29,12 +30,13 @@ class Rules(NamedTuple):
     initial_strength: float
     shortest: int
     table: Array
+    cache: Array  # one receptor's members, in whole lines
     distances: Array  # row n: from the newest n segments to each receptor; row 0: to a cache's members
 
 
 def blank_alphabet(config: AlphabetConfig) -> Alphabet:
     return Alphabet(
-        blank_bank(config.longest, config.capacity),
+        in_lines(blank_bank(config.longest, config.capacity)),
         np.zeros(config.capacity),
         np.stack([blank_bank(config.longest, config.members)] * config.capacity),
         np.zeros((config.capacity, config.members, config.members), np.int32),
@@ -47,7 +49,7 @@ def blank_sequence(config: AlphabetConfig) -> Array:
 
 
 def rules_of(config: AlphabetConfig) -> Rules:
-    width = max(config.capacity, config.members)
+    width = whole_lines(max(config.capacity, config.members), np.int16)
     return Rules(
         float(config.reinforcement),
         float(config.forgetting),
@@ -56,6 +58,7 @@ def rules_of(config: AlphabetConfig) -> Rules:
         float(config.initial_strength),
         config.shortest,
         blank_table(config.longest, width),
+        in_lines(blank_bank(config.longest, config.members)),
         np.zeros((config.longest + 1, width), np.int32),
     )
 
@@ -148,8 +151,11 @@ def _join(alphabet: Alphabet, receptor: int, sequence: Array, length: int, rules
     held = max(held, place + 1)
     put(members, place, sequence, length)
     if held > 1:
-        warp(sequence, length, members, rules.table)
-        read_distances(rules.table, length, members, rules.shortest, distances)
+        for row in range(len(members)):
+            for member in range(held):
+                rules.cache[row, member] = members[row, member]
+        warp(sequence, length, rules.cache, rules.table)
+        read_distances(rules.table, length, rules.cache, rules.shortest, distances)
     for member in range(held):
         gaps[place, member] = gaps[member, place] = distances[member] if member != place else 0
     centre = _centre(gaps, held)

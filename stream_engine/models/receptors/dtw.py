@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.lines import lines, whole_lines
 from stream_engine.config.receptors import MAX_LENGTH
 from stream_engine.models.receptors.segments import LEVELS
 
@@ -24,7 +25,7 @@ def blank_bank(longest: int, width: int) -> Array:
 
 
 def blank_table(longest: int, width: int) -> Array:
-    table = np.full((longest + 1, longest + 1, width), _BORDER, np.int16)
+    table = np.full((longest + 1, longest + 1, whole_lines(width, np.int16)), _BORDER, np.int16)
     table[0, 0] = 0
     return table
 
@@ -43,17 +44,24 @@ def put(bank: Array, column: int, sequence: Array, length: int) -> None:
 
 @inline
 def warp(sequence: Array, length: int, bank: Array, table: Array) -> None:
-    """Fills table[i, j] with the least cost of aligning the newest i segments with each shape's newest j."""
-    longest = len(bank) // 2
-    # One loop over cells: given two, LLVM checks whole rows for overlap, finds some, and will not vectorise.
-    for cell in range(length * longest):
-        i, j = divmod(cell, longest)
-        slope, duration, slopes, durations = sequence[i, 0], sequence[i, 1], bank[2 * j], bank[2 * j + 1]
-        diagonal, above, left, costs = table[i, j], table[i, j + 1], table[i + 1, j], table[i + 1, j + 1]
-        for shape in range(len(slopes)):
-            # The casts keep the arithmetic in 16 bits, which numba would widen to 64.
-            cost = abs(np.int16(slope - slopes[shape])) + abs(np.int16(duration - durations[shape]))
-            costs[shape] = cost + min(diagonal[shape], above[shape], left[shape])
+    """Fills table[i, j] with the least cost of aligning the newest i segments with each shape's newest j.
+
+    The bank must be made `in_lines`.
+    """
+    shapes, costs = lines(bank), lines(table)
+    for k in range(shapes.shape[1]):
+        for i in range(length):
+            slope, duration, diagonal, left = (
+                sequence[i, 0],
+                sequence[i, 1],
+                costs[i, 0, k],
+                costs[i + 1, 0, k],
+            )
+            for j in range(len(bank) // 2):
+                cost = abs(slope - shapes[2 * j, k]) + abs(duration - shapes[2 * j + 1, k])
+                above = costs[i, j + 1, k]
+                costs[i + 1, j + 1, k] = left = cost + min(min(diagonal, above), left)
+                diagonal = above
 
 
 @inline
