@@ -78,7 +78,7 @@ class Scorecard:
                 },
             },
             "shares": {name: _finite(float(share)) for name, share in shares.items()},
-            "quoted": int(record["quoted_steps"]) / max(total[t.STEPS], 1),
+            "quoted": int(record["quoted_steps"]) / max(total[t.STEPS] - int(record["steps_set_aside"]), 1),
             "usual_spread_bps": usual_spread,
             "spread_source": spread_source,
             "latency": self.config.latency,
@@ -114,7 +114,8 @@ class Scorecard:
             card["verdict"], card["summary"] = judge_earnings(card, earned, risk)
         else:
             card["summary"] = why_no_edge(card, overlap, beats_coin)
-        card["notes"] = notes(card, account, int(record["reason"]) == NO_SKILL, self.spread.longest_gap(slot))
+        gate_shut, blended = int(record["reason"]) == NO_SKILL, self.spread.seems_blended(slot)
+        card["notes"] = notes(card, account, gate_shut, blended, self.spread.longest_gap(slot))
         if card["verdict"] == EDGE and card["quoted"] >= 0.5:
             card["notes"] += snapshot_notes(self.spread.usual_gap_ns(slot), self.config.latency_ns)
         return card

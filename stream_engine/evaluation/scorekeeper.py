@@ -84,6 +84,8 @@ def _advance(piece: Piece, state: Tallies, settings: ScoreSettings) -> None:
                 piece.signals[i, horizon],
                 piece.tickets[i, horizon],
             )
+            if ticket.afresh:
+                _forget_skill(record, state.blocks[slot, horizon], state.bins[slot, horizon], step.seq)
             _watch_price(record, step)
             if ticket.place >= 0:
                 _remember(state.pending[slot, ticket.place], record, signal, ticket.span)
@@ -107,6 +109,18 @@ def _make_room(record: Record, blocks: Array, starts: Array, lane: Record, ts: i
             record.block //= 2
             record.block_steps *= 2
         starts[record.block] = ts
+
+
+@inline
+def _forget_skill(record: Record, blocks: Array, bins: Array, seq: int) -> None:
+    """Skill at bounce says nothing of the mid. Steps and calls stay counted."""
+    for block in range(BLOCKS):
+        for column in range(SCORED, COLUMNS):
+            blocks[block, column] = 0.0
+    for tally in bins:
+        tally[FORECASTS] = tally[P_UP_SUM] = tally[UPS] = 0.0
+    record.scored = record.outcome_sum = record.momentum_sum = 0.0
+    record.quoted_steps, record.steps_set_aside = 0, seq - 1
 
 
 @inline

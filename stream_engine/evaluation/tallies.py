@@ -39,6 +39,7 @@ RECORD = np.dtype(
         ("price", "f8"),
         ("reason", "i8"),
         ("quoted_steps", "i8"),
+        ("steps_set_aside", "i8"),  # before quotes began, if their skill may have been bounce
         # The baselines.
         ("last_change", "f8"),  # sign of the last price change
         ("scored", "f8"),

@@ -7,7 +7,6 @@ from stream_engine.evaluation.card import COSTS_UNKNOWN, EDGE, NO_EDGE, PREDICTA
 from stream_engine.evaluation.earnings import Earnings
 
 FEW_OUTCOMES = 100  # that do not overlap
-WIDEST_SPREAD_BPS = 500  # a wider bounce is more likely between instruments than between bid and ask
 SPARSE = 2  # latencies between quotes
 
 _OPENING = "The forecasts beat a coin and the base rate"
@@ -61,8 +60,15 @@ def _doubt(earned: Earnings, risk: float) -> str:
     return ""
 
 
-def notes(card: Card, account: Record, gate_shut: bool, gap: tuple[int, int] | None) -> list[str]:
+def notes(
+    card: Card, account: Record, gate_shut: bool, blended: bool, gap: tuple[int, int] | None
+) -> list[str]:
     found, lately = _spread_notes(card), card["recent"]["net_bps"]
+    if blended:
+        found.append(
+            "The price leaps back and forth. If several instruments share this symbol, the skill is false: "
+            "`convert` shows how a file is read, and --columns names its symbol column."
+        )
     if gap:
         first, last = (time.strftime("%Y-%m-%d", time.gmtime(ts // 10**9)) for ts in gap)
         found.append(
@@ -109,11 +115,6 @@ def _spread_notes(card: Card) -> list[str]:
             "unknown": "cannot be estimated, so none is charged",
         }
         found.append(f"As {where}, bid-ask bounce may be all of the skill. The spread {charge[source]}.")
-    if source in ("sides", "prices") and spread > WIDEST_SPREAD_BPS:
-        found.append(
-            "The price leaps back and forth. If several instruments share this symbol, the skill is false: "
-            "`convert` shows how a file is read, and --columns names its symbol column."
-        )
     return found
 
 

@@ -9,9 +9,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stream_engine.compiled.kernel import Array, Record, inline, kernel
+from stream_engine.compiled.kernel import Array, Record, inline, kernel, uncompiled
 from stream_engine.compiled.maths import follow, settling_rate
 from stream_engine.config.engine import Config
+from stream_engine.market.blend import BLEND, is_blend, watch_move
+from stream_engine.market.lag import LAG, catch_up_bps, pass_time, watch_prices
 from stream_engine.market.moves import FIRST_JUMP, JUMP_MOVES, SMALLEST_JUMP
 from stream_engine.records.stage import ANY_NUMBER, SIGN, Limits, Stage
 from stream_engine.records.steps import LEVEL, Piece, step_count
@@ -22,6 +24,7 @@ SURE = 3.0  # standard errors by which the sides must show a spread
 LONG_GAP, LONG_GAP_SPACINGS = 30 * 86400e9, 10.0  # after both, the market may be another one
 GAP_MEMORY = 100.0
 WIDEST_BPS = 1e4
+WIDEST_BOUNCE_BPS = 500  # a wider one is more likely between instruments than between bid and ask
 
 Source = Literal["stated", "quoted", "sides", "prices", "unknown"]
 
@@ -62,6 +65,8 @@ COVER = np.dtype(
 class SpreadState(NamedTuple):
     cover: Array
     estimates: Array  # one from single trades, and one from candles
+    lag: Array
+    blend: Array
 
 
 class SpreadSettings(NamedTuple):
@@ -71,7 +76,9 @@ class SpreadSettings(NamedTuple):
 class Spread(Stage[SpreadState]):
     def __init__(self, config: Config) -> None:
         stated = math.nan if config.spread_bps is None else float(config.spread_bps)
-        blank = SpreadState(np.zeros((), COVER), np.zeros(2, ESTIMATE))
+        blank = SpreadState(
+            np.zeros((), COVER), np.zeros(2, ESTIMATE), np.zeros((), LAG), np.zeros((), BLEND)
+        )
         super().__init__(_advance, blank, SpreadSettings(stated))
 
     def usual(self, slot: int) -> tuple[float | None, Source]:
@@ -85,6 +92,15 @@ class Spread(Stage[SpreadState]):
         if estimate["moves"] < FEWEST_MOVES or not estimate["bps"]:
             return None, "unknown"
         return float(estimate["bps"]), "sides" if estimate["by_sides"] else "prices"
+
+    def seems_blended(self, slot: int) -> bool:
+        """Whether the price leaps back and forth, as between several instruments."""
+        spread, source = self.usual(slot)
+        if self.state.cover["is_quoted"][slot]:
+            return uncompiled(is_blend)(
+                self.state.blend[slot].view(np.recarray), self.state.cover["quoted_bps"][slot]
+            )
+        return source != "stated" and (spread or 0) > WIDEST_BOUNCE_BPS
 
     def longest_gap(self, slot: int) -> tuple[int, int] | None:
         """From when to when the symbol had no ticks, if that was ever for very long."""
@@ -113,17 +129,24 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
                 cover.quoted_steps += 1
                 rate = settling_rate(cover.quoted_steps, MEMORY)
                 cover.quoted_bps = follow(cover.quoted_bps, step.spread_bps, rate)
+                # A locked book has opened again before an order is there.
                 if step.ask <= step.bid and np.isnan(settings.stated_bps):
-                    step.spread_bps = (
-                        cover.quoted_bps
-                    )  # a locked book has opened again before an order is there
-            elif estimate.moves < FEWEST_MOVES and np.isnan(settings.stated_bps):
+                    step.spread_bps = cover.quoted_bps
+                if step.move:
+                    watch_move(state.blend[step.slot], step.move)
+                blended = is_blend(state.blend[step.slot], cover.quoted_bps)
+                step.spread_bps += np.inf if blended else catch_up_bps(state.lag[step.slot])
+            elif np.isnan(settings.stated_bps) and (
+                estimate.moves < FEWEST_MOVES or estimate.bps >= WIDEST_BPS
+            ):
                 step.spread_bps = np.inf
             done += 1
         if i < piece.counts[0].ticks and piece.tape[i].taken and piece.tape[i].priced:
             tick, entry = piece.ticks[i], piece.tape[i]
             cover, estimates = state.cover[entry.slot], state.estimates[entry.slot]
-            _mind_gaps(cover, estimates, entry)
+            _mind_gaps(cover, estimates, state.lag[entry.slot], entry)
+            if not entry.late:
+                watch_prices(state.lag[entry.slot], tick.price, entry.bid, entry.ask)
             price = tick.price if tick.price > 0 or entry.bid > 0 else entry.price
             if price > 0 and not entry.late:
                 cover.on_candles = piece.counts[0].has_candles and piece.candles[i].open > 0
@@ -145,7 +168,7 @@ def _spread_bps(market: Record, estimate: Record, stated_bps: float) -> float:
 
 
 @inline
-def _mind_gaps(cover: Record, estimates: Array, entry: Record) -> None:
+def _mind_gaps(cover: Record, estimates: Array, lag: Record, entry: Record) -> None:
     gap = float(entry.ts) - float(cover.ts)
     if entry.rewinds and entry.ts < cover.gap_to:  # it was only a wrong date
         cover.gap_from = cover.gap_to = 0
@@ -160,6 +183,8 @@ def _mind_gaps(cover: Record, estimates: Array, entry: Record) -> None:
         cover.gaps += 1
         longest = LONG_GAP_SPACINGS * cover.usual_gap if cover.usual_gap else gap
         cover.usual_gap = follow(cover.usual_gap, min(gap, longest), settling_rate(cover.gaps, GAP_MEMORY))
+        if lag.bid and lag.traded:
+            pass_time(lag, min(gap, longest) / cover.usual_gap, settling_rate(cover.quoted_steps + 1, MEMORY))
     cover.ts = entry.ts
 
 

@@ -80,7 +80,7 @@ STEP = np.dtype(
         ("members", "i1"),  # of the symbol's basket, itself included
         ("stale", "?"),
         ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
-        ("spread_bps", "f8"),  # what a round trip would pay; infinite while it cannot be estimated yet
+        ("spread_bps", "f8"),  # what a call must cover besides fees; infinite while it cannot be estimated
         # From the moves. A lull, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level

@@ -110,3 +110,13 @@ def ever_an_edge(ticks, settings, looks=40):
         if any(card["verdict"] == EDGE for card in at_horizons(engine.card("A"))):
             return True
     return False
+
+
+def beside_a_slow_ticker(seed, count=12_000, every=3.0, delay=0.0):
+    """Ten trades a second on a random walk. Its quote is sampled `every` so many seconds, and comes late."""
+    random = np.random.default_rng(seed)
+    seconds, mid = np.cumsum(random.exponential(0.1, count)), prices(random.normal(size=count))
+    sampled = np.arange(seconds[0], seconds[-1], every)
+    ticker = quotes(mid[seconds.searchsorted(sampled, "right") - 1], 1, sampled + delay)
+    price = mid * (1 + random.choice([-1, 1], count) * 0.5e-4)
+    return pd.concat([ticker, trades(price, seconds, size=1.0)]).sort_values("ts", kind="stable")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stream_engine import Engine
-from stream_engine.evaluation.card import COSTS_UNKNOWN, EDGE, PREDICTABLE
+from stream_engine.evaluation.card import COSTS_UNKNOWN, EDGE, NO_EDGE, PREDICTABLE
 from tests.evaluation import markets
 from tests.evaluation.markets import batch_of, card_after, ever_an_edge, quotes, trades, trend
 from tests.evaluation.steps import prices
@@ -115,16 +115,56 @@ def test_monthly_prices_have_no_gap():
     assert not any("gap" in note for note in card_after(ticks)["notes"])
 
 
+@pytest.mark.parametrize(
+    ("ticker", "settings"),
+    [({}, {}), ({}, {"bar": "1s", "horizon": "1s"}), ({"every": 0.3, "delay": 2}, {"spread_bps": 1})],
+    ids=["sampled", "on bars", "delayed"],
+)
 @pytest.mark.parametrize("carried", [False, True], ids=["own rows", "carried on each trade"])
-def test_quotes_that_lag_the_trades_of_a_random_walk_are_no_edge(carried):
-    price = 100 * np.exp(np.random.default_rng(0).normal(0, 1e-4, 20_000).cumsum())
-    ticks = pd.DataFrame({"symbol": "A", "ts": 1.7e9 + np.arange(len(price)) / 10, "price": price})
-    snapshots = ticks[::10].assign(bid=price[::10] - 0.005, ask=price[::10] + 0.005, price=np.nan)
-    ticks = pd.concat([snapshots, ticks.assign(size=1.0)]).sort_values("ts", kind="stable")
-    engine = Engine()
-    engine.replay(ticks.ffill().dropna() if carried else ticks)
-    card = engine.card("A")
-    assert card["round_trips"] > 1000
+def test_quotes_that_lag_the_trades_of_a_random_walk_get_no_calls(ticker, settings, carried):
+    ticks = markets.beside_a_slow_ticker(0, **ticker)
+    card = card_after(ticks.ffill().dropna() if carried else ticks, **settings)
+    assert (card["verdict"], card["calls"]) == (PREDICTABLE, 0)
+
+
+def test_no_verdict_rests_on_quotes_that_a_trade_has_passed():
+    """Too few are passed, and by too little, to stop the calls."""
+    mid = prices(trend(0, 12_000))
+    ticks = quotes(mid, 1)
+    passing = trades(mid * (1 + np.sign(trend(0, 12_000)) * 0.51e-4), np.arange(len(mid)) + 0.01)
+    card = card_after(pd.concat([ticks, passing]).sort_values("ts"))
     assert card["net_bps_interval"][0] > 0
     assert card["verdict"] == PREDICTABLE
     assert "quotes that trades had already passed" in card["summary"]
+
+
+def test_an_old_last_price_on_each_quote_stops_no_call():
+    mid = prices(trend(0, 6_000))
+    ticks, last = quotes(mid, 1), np.repeat(np.r_[mid[0], mid[19:-1:20]], 20)
+    assert card_after(ticks.assign(price=last))["coverage"] > 0.5
+
+
+@pytest.mark.parametrize(("gap", "dearer"), [(0.001, 0.5), (0.001, 0.05), (10, 0.5)])
+@pytest.mark.parametrize("market", [trades, lambda price: quotes(price, 1)], ids=["trades", "quotes"])
+def test_two_markets_under_one_symbol_get_no_calls(market, gap, dearer):
+    random = np.random.default_rng(0)
+    price = prices(0.3 * random.normal(size=5_000)) * (1 + gap * (random.random(5_000) < dearer))
+    card = card_after(market(price))
+    assert card["coverage"] == 0
+    if market is not trades or gap > 1:
+        assert any("several instruments" in note for note in card["notes"])
+
+
+def test_quotes_that_truly_revert_are_still_an_edge():
+    returns = trend(0, 12_000) * (-1) ** np.arange(12_000)
+    assert card_after(quotes(prices(returns), 0.2), horizon=1)["verdict"] == EDGE
+
+
+def test_a_card_forgets_the_skill_of_bounce_once_quotes_begin():
+    ticks, engine = markets.bounce(0, 8_000, stay=0.5), Engine()
+    engine.replay(ticks[:6_000].drop(columns=["bid", "ask"]))
+    assert engine.card("A")["verdict"] == COSTS_UNKNOWN
+    engine.replay(ticks[6_000:])
+    card = engine.card("A")
+    assert (card["verdict"], card["steps"], card["quoted"]) == (NO_EDGE, 8_000, 1)
+    assert card["scored"] == 1_990
