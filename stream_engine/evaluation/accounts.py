@@ -25,6 +25,7 @@ ACCOUNT = np.dtype(
 
 # Sums over a run of consecutive trades. The evidence is what a verdict may rest on: it has the losses that
 # the figures leave out, no gain at an estimated spread, and no trade entered at a quote that had gone.
+# An entry at a quote that trailed its basket counts at the next quote.
 BLOCK = np.dtype(
     [
         ("ts", "i8"),  # of the last exit

@@ -26,6 +26,7 @@ from stream_engine.evaluation.orders import (
     CLOSED,
     FLAT,
     ORDER,
+    confirm_entry,
     count_step,
     fill,
     offer,
@@ -134,6 +135,7 @@ def _take_step(piece: Piece, state: BacktestState, settings: BacktestSettings, i
         exists = min(exists, piece.tape[step.tick].ts)
     if settings.grace and market.bid > 0 and market.next_due <= market.ts:  # no tick can change these now
         _work_orders(piece, state, settings, step.slot, step.tick, STANDING, exists, np.inf)
+    market.trails |= step.trails
     if step.usual_move:
         market.jump = min(max(JUMP_MOVES * step.usual_move, SMALLEST_JUMP), WIDEST_JUMP - 1)
     for horizon in range(len(settings.lanes)):
@@ -174,6 +176,11 @@ def _take_tick(piece: Piece, state: BacktestState, settings: BacktestSettings, i
             undoes = judge_last_print(market, entry.price) if has_open and not at_open else undoes
             take_print(market, entry, piece.candles[index].open if at_open else entry.price, undoes)
             market.side = tick.side
+            if market.trails:
+                market.trails = 0
+                for horizon in range(len(settings.lanes)):
+                    for order in state.orders[entry.slot, horizon]:
+                        confirm_entry(order, market, settings.spread_is_stated)
         if turn == AT_TICK:
             market.traded_since = tick.price if tick.price > 0 else 0.0
         usable = market.bid > 0 if standing else prints and (quoted or entry.ts > market.quote_awaited)
@@ -252,8 +259,9 @@ def _book(
     block = blocks[open_block(account, blocks, order.exit_ts)]
     account.bad_prints += bad_print
     account.splits += split
-    if not order.entry_in_doubt and (gross < cost or not (bad_print or split or order.exit_is_estimated)):
-        add_evidence(account, block, gross, cost)
+    sure = _gain_bps(order.direction, order.sure_entry_price, order.exit_price)
+    if not order.entry_in_doubt and (sure < cost or not (bad_print or split or order.exit_is_estimated)):
+        add_evidence(account, block, sure, cost)
     if bad_print or split:
         return
     add_trade(account, block, _gain_bps(order.direction, order.entry_mid, order.exit_mid), gross, cost)

@@ -15,6 +15,7 @@ ORDER = np.dtype(
         ("direction", "i1"),
         ("next_direction", "i1"),  # of a call that came when the position may already have been left
         ("entry_in_doubt", "?"),  # its spread is estimated, or its quote had gone
+        ("entry_trails", "?"),  # its quote may be a sample, which has yet to follow the basket
         ("exit_is_estimated", "?"),  # its spread
         ("steps_left", "i8"),  # of a horizon in steps
         ("held_from", "i8"),  # only later steps count
@@ -22,6 +23,7 @@ ORDER = np.dtype(
         ("entry_ts", "i8"),
         ("exit_ts", "i8"),
         *[(name, "f8") for name in ("entry_price", "exit_price", "entry_mid", "exit_mid")],
+        ("sure_entry_price", "f8"),  # the entry's, or if that trails, the next quote's
         ("entry_print", "i8"),
         ("exit_print", "i8"),
         ("splits", "i8"),  # the market's at the entry; once closed, those since
@@ -69,6 +71,13 @@ def count_step(order: Record, exists: int) -> None:
 
 
 @inline
+def confirm_entry(order: Record, market: Record, stated: bool) -> None:
+    """Takes the first quote after one that trailed its basket."""
+    if order.entry_trails and order.phase == HOLDING:
+        order.entry_trails, order.sure_entry_price = False, touch(market, order.direction, stated)
+
+
+@inline
 def fill(
     order: Record, lane: Record, market: Record, ts: int, at_tick: bool, times: bool, stated: bool
 ) -> None:
@@ -87,7 +96,7 @@ def fill(
         return
     order.phase, order.splits = HOLDING, market.splits
     order.entry_ts, order.entry_price, order.entry_mid = ts, price, market.price
-    order.entry_print = market.prints
+    order.entry_print, order.entry_trails, order.sure_entry_price = market.prints, market.trails, price
     order.entry_in_doubt = has_gone(market, order.direction) if quoted else not stated
     if lane.on_clock:  # a trade at the very end of the horizon will do
         order.due = after(ts, lane.length) - (at_tick and not quoted)

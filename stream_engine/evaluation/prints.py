@@ -14,6 +14,7 @@ MARKET = np.dtype(
         ("bid", "f8"),  # NaN without a quote
         ("ask", "f8"),
         ("traded_since", "f8"),  # the price of the latest trade, unless a quote has come after it; else 0
+        ("trails", "i8"),  # 1 if a signal has used news from the basket that is later than this quote
         ("spread_bps", "f8"),
         ("side", "i8"),  # the taker's, if the print is a trade that gives it
         ("prints", "i8"),

@@ -134,7 +134,7 @@ def _look(state: LeaderState, slot: int, ts: int) -> None:
 
 @inline
 def _describe(state: LeaderState, step: Record, row: Array, unit: float) -> None:
-    pressure = 0.0
+    pressure, step.trails = 0.0, False
     for index in range(state.seats.shape[1]):
         seat, seen = state.seats[step.slot, index], state.seen[step.slot, index]
         inputs = row[OWN_COUNT + index * _WIDTH :]
@@ -146,6 +146,7 @@ def _describe(state: LeaderState, step: Record, row: Array, unit: float) -> None
         if not seat.steps:
             seat.answered = seen.path
         seat.steps += 1
+        step.trails |= seen.ts > state.pulse[step.slot].ts
         wait = max(float(step.ts) - float(seen.ts), 0.0) / unit if unit > 1 else 0.0
         fast, medium, slow = fading(wait / SPANS[0]), fading(wait / SPANS[1]), fading(wait / SPANS[2])
         inputs[SIGNS], inputs[ORDER_FLOW] = fast * seen.signs, fast * seen.order_flow

@@ -93,6 +93,7 @@ STEP = np.dtype(
         ("conditions", "f4", CONDITIONS),
         # From the leaders: the seated members' places in the symbol's basket.
         ("seats", "i1", SEATS),
+        ("trails", "?"),  # a seated member was seen later than the symbol's own latest tick
         # From the queue: the lessons to learn before this step is forecast.
         ("first_lesson", "i8"),
         ("end_lesson", "i8"),

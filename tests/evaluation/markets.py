@@ -120,3 +120,13 @@ def beside_a_slow_ticker(seed, count=12_000, every=3.0, delay=0.0):
     ticker = quotes(mid[seconds.searchsorted(sampled, "right") - 1], 1, sampled + delay)
     price = mid * (1 + random.choice([-1, 1], count) * 0.5e-4)
     return pd.concat([ticker, trades(price, seconds, size=1.0)]).sort_values("ts", kind="stable")
+
+
+def sampled_basket(seed, count=40_000, lag=0):
+    """Two quotes of one walk in tenths of a second. A is sampled seldom, and shows it `lag` tenths late."""
+    random = np.random.default_rng(seed)
+    mid, seconds = prices(random.normal(size=count)), np.arange(count) / 10
+    follower = quotes(np.r_[np.full(lag, mid[0]), mid][:count], 0.2, seconds)[random.random(count) < 0.15]
+    return pd.concat([quotes(mid, 0.2, seconds).assign(symbol="B"), follower]).sort_values(
+        "ts", kind="stable"
+    )

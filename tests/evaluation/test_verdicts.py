@@ -138,6 +138,13 @@ def test_no_verdict_rests_on_quotes_that_a_trade_has_passed():
     assert "quotes that trades had already passed" in card["summary"]
 
 
+@pytest.mark.parametrize(("lag", "verdict"), [(0, PREDICTABLE), (20, EDGE)])
+def test_a_quote_that_only_catches_up_with_its_basket_is_no_edge(lag, verdict):
+    card = card_after(markets.sampled_basket(0, lag=lag), basket=["A", "B"], bar="1s", horizon="2s")
+    assert card["net_bps_interval"][0] > 0
+    assert card["verdict"] == verdict
+
+
 def test_an_old_last_price_on_each_quote_stops_no_call():
     mid = prices(trend(0, 6_000))
     ticks, last = quotes(mid, 1), np.repeat(np.r_[mid[0], mid[19:-1:20]], 20)
