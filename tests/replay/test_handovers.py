@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from stream_connectors.errors import InputError
+from stream_connectors.files import merging
 from stream_connectors.files import reader as files
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_engine import Engine
@@ -203,3 +204,14 @@ def test_bare_closes_dated_at_their_open_foretell_nothing_in_a_basket(by):
     assert by.files(closes, ticks, basket=["all"], candle_time="open", out=out)["A"]["verdict"] == "no edge"
     slow = pd.read_csv(out, parse_dates=["ts"]).query("symbol == 'SLOW'")
     assert slow.ts.tolist() == (closes.ts + pd.Timedelta("60s")).tolist()
+
+
+@pytest.mark.parametrize("one_file", [False, True])
+def test_prices_on_whole_minutes_are_refused_beside_a_finer_member(by, monkeypatch, one_file):
+    monkeypatch.setattr(merging, "BATCH_ROWS", 500)  # so that no batch spans many minutes
+    ticks = ticks_of(0)
+    tables = [candles(ticks, 60, "SLOW")[["ts", "symbol", "price"]], ticks]
+    tables = [pd.concat(tables).sort_values("ts", kind="stable")] if one_file else tables
+    with pytest.raises(InputError, match="--candle-time"):
+        by.files(*tables, basket=["all"])
+    assert by.files(*tables, basket=["all"], candle_time="close").keys() == {"A", "SLOW"}

@@ -49,7 +49,7 @@ def oldest_first(
     if candle_time:
         batches = _dated_at_close(batches, candle_time, tally)
     if interleave and candle_time != "close":
-        batches = _of_one_length(batches, tally.bare_closes and not candle_time)
+        batches = of_one_length(batches, tally.bare_closes and not candle_time)
     clocks = _Clocks(interleave)
     with Spill() as spill:
         # The batches that are looked at before any is given, and then the rest.
@@ -140,25 +140,33 @@ def _dated_at_close(batches: Batches, candle_time: str, tally: Tally) -> Batches
             yield batch
 
 
-def _of_one_length(batches: Batches, all_closes: bool) -> Batches:
+def of_one_length(batches: Batches, all_closes: bool) -> Batches:
     """The engine guards whole candles, but cannot tell their bare closes from ticks.
 
     Under any name, a symbol's trades that all fall on whole minutes are taken for such closes.
     """
     lengths: dict[str, int] = {}
     closes: dict[str, bool] = {}
+    latest: dict[str, Array] = {}  # each symbol's times, since one batch may span only a few minutes
     for batch in batches:
         rows, times = batch.rows, np.ascontiguousarray(batch.rows["ts"])
         bare = all_closes | (times // MINUTE * MINUTE == times)  # NumPy divides much faster than it takes `%`
         if batch.candles is not None:
             bare &= np.isnan(batch.candles["open"])
-        if np.count_nonzero(bare) > _STRETCH:
-            bare[bare] = rows["price"][bare] > 0
-        for symbol, own in by_key(rows["symbol"]) if np.count_nonzero(bare) > _STRETCH else ():
-            if len(gaps := _gaps(times[own])) >= _STRETCH:
-                name = batch.symbols[symbol]
+        bare[bare] = rows["price"][bare] > 0
+        counts = np.bincount(rows["symbol"][bare], minlength=len(batch.symbols))
+        suspect = (
+            counts.any() and (counts == np.bincount(rows["symbol"], minlength=len(counts)))[counts > 0].any()
+        )
+        for symbol, own in by_key(rows["symbol"]) if suspect else ():
+            name = batch.symbols[symbol]
+            seen = np.append(latest.get(name, times[:0]), times[own])
+            latest[name], closes[name] = (
+                seen[-2 * _STRETCH :].copy(),
+                closes.get(name, True) and bool(bare[own].all()),
+            )
+            if len(gaps := _gaps(seen)) >= _STRETCH:
                 lengths[name] = min(int(gaps.min()), lengths.get(name, LATEST))
-                closes[name] = closes.get(name, True) and bool(bare[own].all())
         finer = min(lengths, key=lengths.__getitem__, default="")
         for name, length in lengths.items():
             if closes[name] and length >= 2 * lengths[finer]:

@@ -13,7 +13,7 @@ from stream_connectors.files import merging
 from stream_connectors.files.columnar import ColumnarFile
 from stream_connectors.files.delimited import DelimitedFile
 from stream_connectors.files.handovers import Handovers
-from stream_connectors.files.ordering import OutOfOrder, oldest_first, undated_closes
+from stream_connectors.files.ordering import OutOfOrder, of_one_length, oldest_first, undated_closes
 from stream_connectors.files.recordings import Recording, holds_rows, is_json, write_rows
 from stream_connectors.files.rows import Block
 from stream_connectors.files.sources import READ_ERRORS, Source, check_path, find_sources
@@ -130,7 +130,8 @@ class TickReader:
 
     def _merged(self, streams: Sequence[merging.Batches], names: list[str]) -> merging.Batches:
         batches = merging.merged([merging.tagged(stream, place) for place, stream in enumerate(streams)])
-        return map(Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
+        batches = map(Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
+        return of_one_length(batches, False) if self._interleave and self._candle_time != "close" else batches
 
     def _refuse_undated_closes(self, names: list[str]) -> None:
         """The engine guards whole candles, but cannot tell their bare closes from ticks."""
