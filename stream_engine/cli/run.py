@@ -101,7 +101,8 @@ def run(
         **vars(access),
     }
     given = {flag: value for flag, value in flags.items() if value is not None}
-    settings = ServiceConfig.build(load_table(engine.config, "service") | given)
+    implied = {"symbols": exchange} if exchange and ray is not None else {}  # shards must know theirs
+    settings = ServiceConfig.build(implied | load_table(engine.config, "service") | given)
     settings.endpoint()  # a bad URL is told before the wait for the kernels
     fields = load_table(engine.config, "fields") or None
 

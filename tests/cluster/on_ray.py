@@ -13,6 +13,8 @@ import pytest
 from stream_connectors.errors import InputError
 from stream_engine.cluster.connecting import ray_cluster
 from tests.brokers import Mosquitto, wait_for
+from tests.connectors.exchanges.mocks.binance import Binance
+from tests.connectors.exchanges.mocks.venue import Trade, write_settings
 from tests.live import Listener, Running, publish, tick_messages, unbroken_signals
 from tests.support import run_command
 
@@ -99,12 +101,18 @@ def test_neither_a_worker_killed_under_load_nor_fewer_shards_change_a_signal(clu
             assert fewer.stop() == 0
 
 
-def test_a_local_cluster_listens_only_on_loopback_and_leaves_nothing_running(tmp_path):
+def test_a_local_cluster_learns_an_exchange_listens_only_on_loopback_and_leaves_nothing_running(tmp_path):
+    options = "--ray", "local", "--shards", 1, "--exchange", "binance:BTC/USDT", "--config"
     with (
+        Binance() as venue,
         Mosquitto(tmp_path / "broker") as broker,
-        Running(tmp_path, broker.url, *sharded("local", 1)) as running,
+        Listener(broker.url) as listener,
+        Running(tmp_path, broker.url, *options, write_settings(tmp_path / "settings.toml", venue)) as running,
     ):
         running.wait_until_online()
+        venue.wait_for_subscription("trades")
+        venue.send_trades([Trade(id, venue.now(), 100.0 + id) for id in (1, 2, 3)])
+        assert len(listener.wait_for_signals(3)) == 3
         family = psutil.Process(running.process.pid).children(recursive=True)
         sockets = [one for member in family for one in member.net_connections() if one.status == "LISTEN"]
         assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets} == {"127.0.0.1"}

@@ -20,6 +20,7 @@ from tests.support import require
 @pytest.mark.timeout(400)
 def test_on_ray():
     require(importlib.util.find_spec("ray"), "no Ray; scripts/environment.py ray installs it")
+    require(importlib.util.find_spec("ccxt"), "no ccxt; scripts/environment.py exchanges installs it")
     require(mosquitto_program(), "no Mosquitto")
     require(can_isolate(), "cannot make a network namespace; that takes unshare and ip")
     Engine()  # compiled here once, not by each worker
