@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Python's default has the collector walk all of numba and pandas again and again, for 7% of the time."""
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,7 @@ _QUICK = {
     "demo": {"seconds": 0.2},
     "watch": {"seconds": 0.2},
     "feed": {"speed": "max", "rate": None, "batch": 1000},
+    "synth": {"pairs": 25},
     "tune": {"population": 2, "generations": 1},
     "study": {"population": 4, "generations": 1},
 }
