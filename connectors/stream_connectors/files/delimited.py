@@ -89,11 +89,28 @@ class DelimitedFile:
     def read(self, block: bytes) -> Block:
         cells = self._grid.cells(block, self._types)
         read = read_table(cells.columns, self._layout, self._symbol, escaped=True)
+        if read.skipped or cells.faults:
+            self._refuse_another_header(block)
         if cells.lines is None:
             return read
         faults = sorted([*cells.faults, *((int(cells.lines[row]), fault) for row, fault in read.faults)])
         skipped = read.skipped + len(cells.faults)
         return Block(read.batch, cells.length, faults[:FAULTS_SHOWN], skipped, read.ignored)
+
+    def _refuse_another_header(self, block: bytes) -> None:
+        """Files that are joined end to end repeat the header. That is harmless unless the order changes."""
+        names = {column: name for column in self._layout.used if (name := self.table.names[column])}
+        longest = max(names.values(), key=len, default="").encode()
+        if not longest or longest not in block:
+            return
+        for line in {line for line in block.split(b"\n") if longest in line}:
+            row = [cell.strip() for cell in split_line(line.decode(errors="replace"), self._grid.delimiter)]
+            moved = [name in row and row[column : column + 1] != [name] for column, name in names.items()]
+            if any(moved) and set(names.values()) <= set(row):
+                raise InputError(
+                    f"a second header has the columns in another order: {shown(row)}; "
+                    "give the parts as separate files"
+                )
 
     def _first_values(self, column: int) -> pa.Array:
         return plain(self._sample[column])[:SAMPLE_ROWS]

@@ -137,7 +137,7 @@ class Recording:
             (row, it)
             for row, line in enumerate(lines)
             if line.strip()
-            for it in decoder.add(topic, line, now)
+            for it in decoder.add(topic, _without_last_comma(line), now)
         ]
         return Block(decoder.take(), len(lines), faults[:FAULTS_SHOWN], len(faults), decoder.ignored)
 
@@ -169,6 +169,12 @@ def _as_lines(text: TextFile, splits: bool) -> bytes | None:
     return "".join(f"{json.dumps(it)}\n" for it in (parsed if splits else [parsed])).encode()
 
 
+def _without_last_comma(line: bytes) -> bytes:
+    """Lines that are cut from an array end in one, and those that a loop prints have one before the brace."""
+    line = line.rstrip(b", \t\r") or line
+    return line[:-1].rstrip(b", ") + b"}" if line.endswith((b",}", b", }")) else line
+
+
 def _object_lines(block: bytes) -> int:
     """The number of lines, if each after the first starts an object, and otherwise 0."""
     letters = np.frombuffer(block, np.uint8)
@@ -189,7 +195,7 @@ def _objects(block: bytes) -> list[dict[str, Any]]:
     found = []
     for line in filter(bytes.strip, block.split(b"\n")):
         with suppress(ValueError, RecursionError):
-            message = msgspec.json.decode(line)
+            message = msgspec.json.decode(_without_last_comma(line))
             found += [it for it in (message if type(message) is list else [message]) if type(it) is dict]
     return found
 

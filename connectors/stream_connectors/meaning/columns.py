@@ -151,6 +151,8 @@ def decide_layout(
         and not (layout.closing or evidence.has_markets(roles))
     ):
         evidence.refuse_two_lengths(roles["price"])
+    if roles.keys() >= {"open", "price"}:
+        evidence.refuse_drawn_candles(roles["open"], roles["price"])
     closes = named_close and "open" not in roles and not layout.closing and evidence.is_spaced_as_candles()
     if closes and candle_time == "open" and not layout.by_symbol:  # as flat candles they move to their close
         roles = dict.fromkeys(("open", "high", "low"), roles["price"]) | roles

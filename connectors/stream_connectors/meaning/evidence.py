@@ -97,6 +97,25 @@ class Evidence:
                     "leave one kind out, or tell them apart in a column named market"
                 )
 
+    def refuse_drawn_candles(self, opening: int, price: int) -> None:
+        """Charts export these under the plain names. Even those of a random walk run in long trends."""
+        opens, closes = self._numbers(opening), self._numbers(price)
+        with np.errstate(all="ignore"):
+            bodies, steps = (closes - opens)[self._order], self._steps(opens)
+            first, second = bodies[:-1][self._same_symbol], bodies[1:][self._same_symbol]
+            # A Heikin-Ashi candle opens halfway along the one before, which may be the row above or below.
+            halfway = any(
+                _nearly_all(np.abs(shift / body - 0.5)[np.abs(body) > np.abs(other)] < 0.25)
+                for shift, body, other in ((steps, first, second), (-steps, second, first))
+            )
+            # A Renko brick that turns opens where the one before did, and is as long.
+            bricks = _nearly_all(((steps == 0) & (np.abs(first / second + 1) < 1e-6))[first * second < 0])
+        if halfway or bricks:
+            raise InputError(
+                f"these are {'Heikin-Ashi candles' if halfway else 'Renko bricks'}, whose prices could not "
+                "be traded and show trends where there are none; export ordinary candles"
+            )
+
     def is_snapshot(self, meanings: Meanings) -> bool:
         """In a ticker the open, or else the close, stands still while the price moves."""
         claims, spelled = claims_of(meanings), list(map(spelling, self._table.names))
@@ -232,6 +251,10 @@ class Evidence:
         sales = sizes[(sizes < 0) & (sizes != UNREADABLE)]
         placeholders = NONES[1:] if (sizes > 0).any() else NONES  # among purchases, -1 is a sale
         return bool(len(sales) > max(2, len(sizes) // 5) and not np.isin(sales, placeholders).all())
+
+
+def _nearly_all(fitting: Array) -> bool:
+    return bool(len(fitting) >= 20 and fitting.mean() > 0.9)
 
 
 def candles_fit(table: Table, roles: Roles) -> bool:

@@ -336,3 +336,40 @@ def test_prices_on_whole_minutes_among_ticks_may_be_closes(candle_time):
     with pytest.raises(InputError, match="foretell"):
         list(frame_batches(table, interleave=True, candle_time=candle_time))
     assert sum(len(it.rows) for it in frame_batches(table, interleave=True, candle_time="close")) == 330
+
+
+def candles_of(opens, closes):
+    ends = {"high": np.maximum(opens, closes), "low": np.minimum(opens, closes)}
+    return pd.DataFrame(
+        {"time": TIMES[0] + 60_000 * np.arange(len(opens)), "open": opens, "close": closes} | ends
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+def test_candles_that_a_chart_has_drawn_are_refused(reading, order):
+    random = np.random.default_rng(0)
+    walk = 100 + random.normal(0, 0.1, 201).cumsum()
+    assert len(reading(**candles_of(walk[:-1], walk[1:]).round(2)[::order])) == 200
+
+    closes = (walk[:-1] + walk[1:]) / 2
+    opens = pd.Series(np.r_[walk[0], closes[:-1]]).ewm(alpha=0.5, adjust=False).mean().to_numpy()
+    with pytest.raises(InputError, match="Heikin-Ashi"):
+        reading(**candles_of(opens, closes).round(2)[::order])
+
+    ways = random.choice([-1, 1], 200)
+    middles = 100 + 0.1 * ways.cumsum()
+    with pytest.raises(InputError, match="Renko"):
+        reading(**candles_of(middles - ways / 20, middles + ways / 20).round(2)[::order])
+
+
+def test_joined_files_may_repeat_their_header_but_not_reorder_it(read):
+    first = "ts,price,size\n1700000000,1.5,100\n1700000001,1.6,200\n"
+    assert read(first + "ts,price,size\n1700000002,1.7,300\n").price.tolist() == [1.5, 1.6, 1.7]
+    with pytest.raises(InputError, match="second header"):
+        read(first + "ts,size,price\n1700000002,300,1.7\n")
+
+
+@pytest.mark.parametrize("end", ["},", ",}", ", },\r"])
+def test_a_comma_at_the_end_of_a_json_line_loses_nothing(read, end):
+    lines = [f'{{"ts": {1_700_000_000 + n}, "price": {n}{end}\n' for n in (1, 2, 3)]
+    assert read("".join(lines), "ticks.jsonl").price.tolist() == [1, 2, 3]
