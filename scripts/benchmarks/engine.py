@@ -42,8 +42,14 @@ def rows(data: Path) -> Iterator[Row]:
     yield from starting_rows()
 
 
-def replay_cost(ticks: pd.DataFrame, warm: int = WARM, **settings) -> float:
+def on_one_core(**settings) -> Engine:
     engine = Engine(**settings)
+    engine.threads = 1
+    return engine
+
+
+def replay_cost(ticks: pd.DataFrame, warm: int = WARM, **settings) -> float:
+    engine = on_one_core(**settings)
     engine.replay(ticks[:warm])
     return seconds(lambda: engine.replay(ticks[warm:])) / (len(ticks) - warm) * 1e6
 
@@ -122,15 +128,17 @@ def update_rows(series: dict[str, pd.DataFrame]) -> Iterator[Row]:
 
 def market_rows(data: Path) -> Iterator[Row]:
     """Each side starts from the same DataFrame, with nothing learned."""
-    totals = np.zeros(2)
+    totals = np.zeros(3)
     for name, settings in MARKETS.items():
         ticks = read_ticks(data / "markets" / f"{name}.parquet")
         ours = partial(seconds, lambda: Engine(**settings).replay(ticks))  # noqa: B023
         theirs = partial(seconds, partial(glued_market, ticks, settings.get("bar"), settings["horizon"]))
         cost, peer_cost = paired(ours, theirs, 3)
-        totals += cost, peer_cost
+        alone = partial(seconds, lambda: on_one_core(**settings).replay(ticks))  # noqa: B023
+        totals += cost, peer_cost, median(alone, 3)
         yield Row(f"`Engine.replay`, {name}, three horizons", "s", cost, "river, the same job", peer_cost)
     yield Row("the six markets together", "s", totals[0], "river, the same job", totals[1], 10)
+    yield Row("the same on one core", "s", totals[2], "river, the same job", totals[1])
 
 
 def estimator_row() -> Row:

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from scripts.benchmarks.engine import on_one_core
 from scripts.benchmarks.pairs import Row, median, paired, seconds
 from stream_connectors import read_ticks
 from stream_connectors.files.outputs import iso_times
@@ -106,7 +107,7 @@ def write_market(series: list[Path], path: Path) -> None:
 
 def _one_core(frames: list[pd.DataFrame]) -> float:
     """Microseconds a tick, with times parsed beforehand."""
-    engines = [Engine() for _ in frames]
+    engines = [on_one_core() for _ in frames]
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:

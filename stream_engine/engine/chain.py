@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
 
@@ -17,9 +18,10 @@ from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
 from stream_engine.records.trades import NO_TRADES, TRADE
 
 PIECE = 1024  # ticks: they stay in cache from one stage to the next
-_WORTH_THREADS = 1024
+MOST_THREADS = 4  # more would only wait for the slowest leg
+_WORTH_THREADS = 2**16  # ticks times horizons
 _WORTH_SORTING = 256
-_SHARES_A_THREAD = 8  # so that no thread waits long for another at the end of a batch
+_STAGES_A_LEG = 2
 
 
 Link = Stage[Any] | Callable[[Piece], None]  # Python can run between the kernels
@@ -45,15 +47,20 @@ class Worker:
         self._gather(_read_only(piece.ticks), places, places[:0], self._pinned)
 
         # Stages that follow each other are one call, which Ctrl-C cannot break into.
-        self._jobs, self._calls = [], []
+        self._jobs, self._calls, self.legs = [], [], []
         for are_stages, run in itertools.groupby(links, lambda link: isinstance(link, Stage)):
             if are_stages:
                 self._jobs.append(jobs := [cast(Stage[Any], stage).job() for stage in run])
                 address = self._pinned.native.ctypes.data
                 table = np.array([(job.code, address, job.state, job.settings) for job in jobs])
-                self._calls.append(functools.partial(bind(call_each, table), table))
+                call = bind(call_each, table)
+                self._calls.append(functools.partial(call, table))
+                for first in range(0, len(table), _STAGES_A_LEG):
+                    self.legs.append(functools.partial(call, table[first : first + _STAGES_A_LEG]))
             else:
-                self._calls += [functools.partial(cast(Any, function), piece) for function in run]
+                functions = [functools.partial(cast(Any, function), piece) for function in run]
+                self._calls += functions
+                self.legs += functions
         self.run: Callable[[], None] = self._calls[0] if len(self._calls) == 1 else self._run_in_turn
 
     def _run_in_turn(self) -> None:
@@ -73,26 +80,47 @@ class Worker:
             piece.counts["own_features"] = batch.features.shape[1]
             piece.own_features[:count] = batch.features[places]
 
-    def take(self, batch: TickBatch, slots: Array, shares: Iterable[Array]) -> list[Made]:
-        """Runs the ticks at the places that each of `shares` lists."""
-        made = []
-        for share in shares:
-            for start in range(0, len(share), PIECE):
-                places = share[start : start + PIECE]
-                self.load(batch, slots, places)
-                self.run()
-                _, steps, *_, finished = self.piece.counts.item()
-                closers, trades = places[self.piece.steps["tick"][:steps]], NO_TRADES
-                if finished:
-                    trades = self.piece.trades[:finished].copy()
-                    trades["tick"] = places[trades["tick"]]
-                made.append(Made(closers, self.signal_bytes[:steps].copy(), trades))
-        return made
+    def take(self, batch: TickBatch, slots: Array, places: Array) -> Made:
+        self.load(batch, slots, places)
+        self.run()
+        return self._made(places)
+
+    def relay(
+        self, batch: TickBatch, slots: Array, pieces: Iterator[tuple[int, Array]], locks: list[threading.Lock]
+    ) -> list[tuple[int, Made]]:
+        """Takes pieces in turn with other threads. There is a lock for taking one, and one for each leg.
+
+        A thread lets go of a lock only once it has the next. So no piece overtakes another, and each stage
+        sees the ticks in the same order as with one thread.
+        """
+        made: list[tuple[int, Made]] = []
+        while True:
+            (held := locks[0]).acquire()
+            try:
+                if (piece := next(pieces, None)) is None:
+                    return made
+                self.load(batch, slots, piece[1])
+                for leg, lock in zip(self.legs, locks[1:], strict=True):
+                    lock.acquire()
+                    held, passed = lock, held
+                    passed.release()
+                    leg()
+            finally:
+                held.release()
+            made.append((piece[0], self._made(piece[1])))
+
+    def _made(self, places: Array) -> Made:
+        _, steps, *_, finished = self.piece.counts.item()
+        closers, trades = places[self.piece.steps["tick"][:steps]], NO_TRADES
+        if finished:
+            trades = self.piece.trades[:finished].copy()
+            trades["tick"] = places[trades["tick"]]
+        return Made(closers, self.signal_bytes[:steps].copy(), trades)
 
 
 class Chain:
     def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
-        self._new_worker = functools.partial(Worker, links, sizes)
+        self._new_worker, self._horizons = functools.partial(Worker, links, sizes), sizes.horizons
         self._workers = [self._new_worker()]
         places: Array = np.arange(2)
         self._scatter = bind(_scatter, places, places, *[self._workers[0].signal_bytes] * 2)
@@ -107,24 +135,26 @@ class Chain:
         batch = batch._replace(rows=np.ascontiguousarray(batch.rows, TICK))
         count = len(batch.rows)
         places = np.arange(count) if NOBODY not in slots else np.flatnonzero(slots[batch.rows["symbol"]] >= 0)
-        self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
         if len(places) < _WORTH_SORTING or not np.ptp(by_symbol := groups(slots)):
-            made = self._workers[0].take(batch, slots, [places])
+            made = self._run(batch, slots, places, threads)
             parts = [part.signals for part in made] or [self._workers[0].signal_bytes[:0]]
-            return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(SIGNAL).ravel(), _trades(
-                made
-            )
-
+            signals = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            return signals.view(SIGNAL).ravel(), _trades(made)
         by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[batch.rows["symbol"][places]]
         order = np.argsort(by_tick, kind="stable")  # by radix
-        if threads == 1 or count <= _WORTH_THREADS:
-            return self._in_order(self._workers[0].take(batch, slots, [places[order]]), count)
-        by_tick, wanted = by_tick[order], threads * _SHARES_A_THREAD
-        cuts = np.searchsorted(by_tick, by_tick[np.arange(1, wanted) * len(order) // wanted])
-        shares = iter(np.split(places[order], cuts))
+        return self._in_order(self._run(batch, slots, places[order], threads), count)
+
+    def _run(self, batch: TickBatch, slots: Array, places: Array, threads: int) -> list[Made]:
+        pieces = [places[start : start + PIECE] for start in range(0, len(places), PIECE)]
+        if threads == 1 or len(places) * self._horizons < _WORTH_THREADS:
+            return [self._workers[0].take(batch, slots, piece) for piece in pieces]
+        self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
+        numbered, locks = enumerate(pieces), [threading.Lock() for _ in range(1 + len(self._workers[0].legs))]
         with ThreadPoolExecutor(threads) as pool:
-            lists = pool.map(lambda worker: worker.take(batch, slots, shares), self._workers[:threads])
-            return self._in_order([part for made in lists for part in made], count)
+            lists = pool.map(
+                lambda worker: worker.relay(batch, slots, numbered, locks), self._workers[:threads]
+            )
+            return [made for _, made in sorted(itertools.chain(*lists), key=lambda pair: pair[0])]
 
     def _in_order(self, made: list[Made], ticks: int) -> tuple[Array, Array]:
         steps = np.bincount(np.concatenate([part.closers for part in made]), minlength=ticks)

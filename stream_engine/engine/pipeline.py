@@ -1,6 +1,7 @@
 """The stages of an engine at work: symbols come and go, ticks go in, and signals come out."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
@@ -12,7 +13,7 @@ from stream_connectors.validation import symbol_name
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
 from stream_engine.decision.mixer import Mixer
-from stream_engine.engine.chain import Chain, Link
+from stream_engine.engine.chain import MOST_THREADS, Chain, Link
 from stream_engine.engine.changes import carry_over, check_fits, same_layout
 from stream_engine.engine.extra import Classifier, Extra, Key
 from stream_engine.engine.loading import load
@@ -42,7 +43,7 @@ class Pipeline:
             raise InputError(
                 f"settings go in a Config or by keyword, as in Engine(horizon=10), not {config!r}"
             )
-        self.threads = 1  # among which the symbols of a large batch are shared out
+        self.threads = min(os.cpu_count() or 1, MOST_THREADS)  # for large batches; they change no result
         self.extra = extra if extra is None or isinstance(extra, Extra) else Extra(extra)
         self._build(Config.build(msgspec.to_builtins(config or Config()) | settings))
 

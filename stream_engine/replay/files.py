@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,8 +21,6 @@ from stream_engine.replay.pipeline import stream
 from stream_engine.replay.read_ahead import ReadAhead
 
 log = logging.getLogger(__name__)
-
-MOST_THREADS = 8
 
 
 def replay_files(
@@ -83,7 +80,6 @@ def _run(
     writers: Sequence[Write],
 ) -> dict[str, int]:
     """Gives the counts of the faults in the input."""
-    engine.threads = min(os.cpu_count() or 1, MOST_THREADS)
     watch, started, done = engine.order_watch(), time.monotonic(), 0
 
     def process_all(batch: TickBatch) -> SignalBatch:

@@ -181,6 +181,7 @@ def _fitness(searched: Sequence[TickBatch], start: Config, values: Values) -> fl
 
 def _gains(searched: Sequence[TickBatch], held_out: Sequence[Sequence[TickBatch]], config: Config) -> _Gains:
     engine = Engine(config)
+    engine.threads = 1  # other candidates have the other cores
     watch, totals = engine.order_watch(), []
     for part in (searched, *held_out):
         for batch in part:

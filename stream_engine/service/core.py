@@ -4,7 +4,6 @@ Its driver calls `take` for some batches and then `commit`. Only then does it ac
 publish what `outbox.next` gives, telling `outbox.confirm` what the broker has taken.
 """
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,6 @@ from stream_engine.service.store.shelf import used_symbols
 from stream_engine.service.store.states import open_state
 from stream_engine.service.transport import Batch
 
-_MOST_THREADS = 4  # for large batches
-
 
 class Core:
     def __init__(
@@ -37,7 +34,6 @@ class Core:
         self.intake = Intake(settings, config, fields, self.counters)
         self.folder = open_state(Path(settings.state), config, round(settings.journal_mb * 2**20))
         self.engine, self.journal = self.folder.engine, self.folder.journal
-        self.engine.threads = min(os.cpu_count() or 1, _MOST_THREADS)
         self.intake.resume(self.journal)
         self.outbox = Outbox(settings, self.journal, self.counters)
         self.timer = BarTimer(config.bar_ns, config.grace_ns)

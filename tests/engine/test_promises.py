@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from river import linear_model
 
 from stream_engine import Engine
 from tests.series import autocorrelated, market, skill, ticks_at, walk
@@ -85,11 +86,27 @@ def test_a_copy_goes_on_apart_from_its_original():
     assert_same(twin.replay(TICKS[900:]), engine.replay(TICKS[900:]))
 
 
-def test_threads_change_nothing():
+@pytest.mark.parametrize("settings", [{}, {"basket": "all", "bar": "1s", "horizon": "1s,5s"}])
+def test_threads_change_nothing(settings, monkeypatch):
+    monkeypatch.setattr("stream_engine.engine.chain._WORTH_THREADS", 0)
     ticks = pd.concat([market(3000, name, seed) for seed, name in enumerate("ABCDE")]).sort_values("ts")
-    engine = Engine()
+    shared, alone = Engine(**settings), Engine(**settings)
+    shared.threads, alone.threads = 3, 1
+    assert_same(shared.replay(ticks), alone.replay(ticks))
+    assert shared.snapshot().to_bytes() == alone.snapshot().to_bytes()
+
+
+def test_a_fault_in_one_thread_stops_the_replay_and_changes_nothing(monkeypatch):
+    class Faulty(linear_model.LogisticRegression):
+        def learn_one(self, x, y):
+            raise ZeroDivisionError
+
+    monkeypatch.setattr("stream_engine.engine.chain._WORTH_THREADS", 0)
+    engine = Engine(extra=Faulty())
     engine.threads = 3
-    assert_same(engine.replay(ticks), Engine().replay(ticks))
+    with pytest.raises(ZeroDivisionError):
+        engine.replay(market(5000))
+    assert not engine.symbols
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
