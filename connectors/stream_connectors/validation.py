@@ -21,7 +21,6 @@ from stream_connectors.ticks import (
     BID,
     BID_SIZE,
     BUY,
-    CANDLE,
     CANDLE_NUMBERS,
     DEPTH_FIELDS,
     LEVELS,
@@ -30,8 +29,6 @@ from stream_connectors.ticks import (
     MAX_SYMBOL_LENGTH,
     NO_ID,
     SELL,
-    TICK,
-    TickBatch,
 )
 from stream_connectors.times.values import to_nanoseconds
 
@@ -138,7 +135,7 @@ def _read_numbers(fields: Iterable[str], given: list[Any]) -> list[float]:
     return list(map(read_number, fields, given))
 
 
-pack_record = struct.Struct("<q6dqihh").pack
+pack_record = struct.Struct("n6dnihh").pack  # TICK; native whole numbers are packed sooner
 _pack_candle = struct.Struct("<4dq").pack
 
 
@@ -224,9 +221,12 @@ def fill_candle(*prices: Any) -> tuple[Any, Any, Any]:
     return opened, high, low
 
 
+Packed = tuple[bytes, bytes | None, list[float] | None, list[float] | None]
+
+
 def pack_fields(
     index: int, ts: int, fields: Mapping[str, Any], features: Sequence[str], kind: int, at_close: bool
-) -> tuple[bytes, bytes | None, list[float] | None, list[float] | None]:
+) -> Packed:
     """A tick with any of the fields, as its record, candle, depth and features. `ts` is in nanoseconds."""
     get, candle, depth, values = fields.get, None, None, None
     price, top = get("price"), [get("bid"), get("bid_size"), get("ask"), get("ask_size")]
@@ -248,9 +248,12 @@ def pack_fields(
 
 def _depth(fields: Mapping[str, Any], top: list[Any]) -> list[float] | None:
     """The levels from the second on, in the order of DEPTH_FIELDS. The first goes into `top`."""
-    depth = (
-        [] if _DEEPER.isdisjoint(fields) else _read_numbers(DEPTH_FIELDS, list(map(fields.get, DEPTH_FIELDS)))
-    )
+    depth = []
+    if not _DEEPER.isdisjoint(fields):
+        given = list(map(fields.get, DEPTH_FIELDS))
+        while given and given[-1] is given[-2] is given[-3] is given[-4] is None:
+            del given[-4:]
+        depth = _read_numbers(DEPTH_FIELDS, given)
     while depth and depth[BID - 4] is nan and depth[ASK - 4] is nan:
         del depth[-4:]
     for place, name in ((BID, "bids"), (ASK, "asks")):
@@ -261,17 +264,10 @@ def _depth(fields: Mapping[str, Any], top: list[Any]) -> list[float] | None:
     return depth or None
 
 
-def single_tick(symbol: str, fields: Mapping[str, Any], features: Sequence[str] = ()) -> TickBatch:
-    """A batch of one checked tick. `fields` has the time, and any other tick fields and features."""
-    if unknown := fields.keys() - _KNOWN_FIELDS - set(features):
+def pack_named(fields: Mapping[str, Any], features: Sequence[str]) -> Packed:
+    """`pack_fields` of a tick as a user gives it: with its time, and with no stray names."""
+    if not _KNOWN_FIELDS.issuperset(fields) and (unknown := fields.keys() - _KNOWN_FIELDS - set(features)):
         raise InputError(f"{quoted(min(unknown))} is neither a tick field nor named in `features`")
     at_close = not is_blank(fields.get("close_ts"))
     ts = to_nanoseconds(fields.get("close_ts" if at_close else "ts"))
-    row, candle, depth, values = pack_fields(0, ts, fields, features, MARKET, at_close)
-    return TickBatch(
-        [symbol],
-        np.frombuffer(bytearray(row), TICK),
-        None if candle is None else np.frombuffer(bytearray(candle), CANDLE),
-        None if depth is None else np.array(depth).reshape(1, -1, 4),
-        None if values is None else np.array([values]),
-    )
+    return pack_fields(0, ts, fields, features, MARKET, at_close)

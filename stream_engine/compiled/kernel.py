@@ -28,7 +28,6 @@ _OPTIONS = {
     # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
-    "nogil": True,
     # Without reference counts an array view is free. The price: a kernel cannot allocate.
     "_nrt": False,
     "no_cfunc_wrapper": True,
@@ -37,7 +36,16 @@ _OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compiles a function that Python calls. It works in arrays that it is given, and allocates none."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    return _cached(function, nogil=True)
+
+
+def brief_kernel(function: Function) -> Function:
+    """One that is over too soon for other threads to be let in meanwhile."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: Function, nogil: bool) -> Function:
+    compiled = numba.njit(**_OPTIONS, nogil=nogil)(function)
     users_folder = numba.config.CACHE_DIR
     checked = "-checked" if numba.config.BOUNDSCHECK else ""  # numba's cache would mix the two builds up
     numba.config.CACHE_DIR = str(_cache_root() / (_fingerprint(function.__module__) + checked))

@@ -24,7 +24,7 @@ from numba.extending import (
     unbox,
 )
 
-from stream_engine.compiled.kernel import Array, kernel
+from stream_engine.compiled.kernel import Array, inline
 
 _VALUE, _NATIVE = range(2)
 
@@ -58,7 +58,7 @@ def address_of(function: Any, *examples: object) -> int:
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
-@kernel
+@inline
 def call_each(calls: Array) -> None:
     """Each row is the address of a kernel that returns nothing, and its three arguments as words."""
     for i in range(len(calls)):

@@ -47,24 +47,24 @@ class Worker:
         self._gather(_read_only(piece.ticks), places, places[:0], self._pinned)
 
         # Stages that follow each other are one call, which Ctrl-C cannot break into.
-        self._jobs, self._calls, self.legs = [], [], []
+        self._jobs, self.calls, self.legs = [], [], []
         for are_stages, run in itertools.groupby(links, lambda link: isinstance(link, Stage)):
             if are_stages:
                 self._jobs.append(jobs := [cast(Stage[Any], stage).job() for stage in run])
                 address = self._pinned.native.ctypes.data
                 table = np.array([(job.code, address, job.state, job.settings) for job in jobs])
-                call = bind(call_each, table)
-                self._calls.append(functools.partial(call, table))
+                call = bind(_call_each, table)
+                self.calls.append(functools.partial(call, table))
                 for first in range(0, len(table), _STAGES_A_LEG):
                     self.legs.append(functools.partial(call, table[first : first + _STAGES_A_LEG]))
             else:
                 functions = [functools.partial(cast(Any, function), piece) for function in run]
-                self._calls += functions
+                self.calls += functions
                 self.legs += functions
-        self.run: Callable[[], None] = self._calls[0] if len(self._calls) == 1 else self._run_in_turn
+        self.last_table = table  # the last link is a stage
 
-    def _run_in_turn(self) -> None:
-        for call in self._calls:
+    def run(self) -> None:
+        for call in self.calls:
             call()
 
     def load(self, batch: TickBatch, slots: Array, places: Array) -> None:
@@ -177,6 +177,11 @@ def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+@kernel
+def _call_each(calls: Array) -> None:
+    call_each(calls)
 
 
 @kernel

@@ -8,19 +8,19 @@ import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
-from stream_connectors.validation import pack_tick, single_tick
+from stream_connectors.validation import pack_named, pack_tick
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
 from stream_engine.engine.influence import Pushes, latest_pushes, leads_of, recorded_pushes
 from stream_engine.engine.pipeline import Extras, Pipeline
 from stream_engine.engine.refusals import UNFIT_CANDLES
 from stream_engine.engine.roster import symbols_in
-from stream_engine.engine.single import STEPS, UNFIT
+from stream_engine.engine.single import UNFIT
 from stream_engine.engine.snapshot import Snapshot
 from stream_engine.evaluation.card import Card
 from stream_engine.market.leaders import Leaders
 from stream_engine.models.leaks import Leaks
-from stream_engine.records.signals import RECORD, SIGNAL, Signal, SignalBatch, make_signal, signal_frame
+from stream_engine.records.signals import SIGNAL, Signal, SignalBatch, make_signal, signal_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,28 +58,25 @@ class Engine(Pipeline):
         roster, single = self._roster, self._single
         slot = roster.slots.get(symbol)
         if more:
-            fields = {"ts": ts, "price": price, "size": size, "side": side, "bid": bid, "ask": ask}
-            fields |= {"bid_size": bid_size, "ask_size": ask_size, "id": id, **more}
-            tick = single_tick(symbol, fields, self.config.features)
+            more |= {"ts": ts, "price": price, "size": size, "side": side, "bid": bid, "ask": ask}
+            more |= {"bid_size": bid_size, "ask_size": ask_size, "id": id}
+            tick = pack_named(more, self.config.features)
             single.load(tick, slot := self._admit(symbol) if slot is None else slot)
         else:
             single.tick[:] = pack_tick(slot or 0, ts, price, size, side, bid, ask, bid_size, ask_size, id)
             if slot is None:
-                single.piece.ticks["symbol"] = slot = self._admit(symbol)
-        single.run()
-        if not single.counts[STEPS]:
+                single.slot[0] = slot = self._admit(symbol)
+        if (values := single.run()) is None:
             if single.counts[UNFIT]:
                 single.counts[UNFIT] = 0
                 raise InputError(UNFIT_CANDLES)
             return None
-        record = RECORD.unpack_from(single.signal)
-        if record[0] != slot:  # a symbol's own bar closes before its basket's
-            return None
-        return make_signal(roster.symbols, self.horizons, record, str(single.times, "ascii").split())
+        # A symbol's own bar closes before its basket's.
+        return make_signal(roster.symbols, self.horizons, values) if values[0] == slot else None
 
     def last_update(self) -> list[Signal]:
         """Every signal of the last `update`: of each horizon, and of each member whose time bar it closed."""
-        return SignalBatch(self.symbols, self.horizons, self._single.signals()).signals()
+        return self._single.signals(self.symbols, self.horizons)
 
     def replay(self, ticks: "pd.DataFrame", *, symbol: str | None = None, tz: str = "UTC") -> "pd.DataFrame":
         """Takes a table of ticks and gives a table of signals. What is learned carries on.

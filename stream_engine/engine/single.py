@@ -1,48 +1,67 @@
 """One tick at a time, straight in the bytes of a piece, with a single call into the kernels."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_connectors.ticks import TickBatch
-from stream_engine.compiled.kernel import Array, kernel
+from stream_connectors.validation import Packed
+from stream_engine.compiled.kernel import Array, bind, brief_kernel
+from stream_engine.compiled.pinning import call_each, pin
 from stream_engine.engine.chain import Link, Worker
-from stream_engine.records.iso_times import WIDTH, write_time
-from stream_engine.records.stage import Stage
-from stream_engine.records.steps import COUNTS, Piece, Sizes, step_count
+from stream_engine.records.signals import Printed, Signal, first_signals, printed, values_of
+from stream_engine.records.steps import COUNTS, Sizes
 
-STEPS, UNFIT = (list(COUNTS.names or ()).index(name) for name in ("steps", "unfit"))
-_FIRST = np.zeros(1, np.int64)
+STEPS, UNFIT, _CANDLES, _LEVELS, _FEATURES = map(
+    list(COUNTS.names or ()).index, ("steps", "unfit", "has_candles", "deeper_levels", "own_features")
+)
 
 
-class Text(NamedTuple):
-    times: Array  # the first signal's two
+class Turn(NamedTuple):
+    calls: Array
+    counts: Array
+    signals: Printed
 
 
 class Single:
+    """`run` takes the tick through the stages, and gives the values of its first signal, if any."""
+
     def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
-        writer = Stage(_finish, Text(np.zeros(2 * WIDTH, np.uint8)), None)
-        writer.reserve(1)
-        self._worker = Worker([*links, writer], sizes, 1)
-        self.piece = piece = self._worker.piece
+        self._worker = worker = Worker(links, sizes, 1)
+        self.piece = piece = worker.piece
         piece.counts["ticks"] = 1
-        self.run = self._worker.run
         self.counts, self.tick = piece.counts.view(np.int64).data, piece.ticks.view(np.uint8).data
-        self.signal, self.times = piece.signals.view(np.uint8).data, writer.state.times[0].data
+        self.slot = piece.ticks["symbol"]
+        self._candle, self._depth = piece.candles.view(np.uint8).data, piece.depth.reshape(-1)
+        signals = printed(piece.signals.reshape(-1))
+        self._signals, turn = pin(signals), pin(Turn(worker.last_table, piece.counts, signals))
+        self._finish = functools.partial(bind(_finish, turn), turn)
+        self.run: Callable[[], Any] = self._run_in_turn if len(worker.calls) > 1 else self._finish
 
-    def load(self, tick: TickBatch, slot: int) -> None:
+    def load(self, tick: Packed, slot: int) -> None:
         """For a tick with more parts than its record."""
-        self._worker.load(tick, _FIRST + slot, _FIRST)
+        self.tick[:], candle, depth, features = tick
+        self.slot[0] = slot
+        if candle:
+            self._candle[:], self.counts[_CANDLES] = candle, 1
+        if depth:
+            self._depth[: len(depth)], self.counts[_LEVELS] = depth, len(depth) // 4
+        if features:
+            self.piece.own_features[0], self.counts[_FEATURES] = features, len(features)
 
-    def signals(self) -> Array:
-        return self.piece.signals[: self.counts[STEPS]].ravel()
+    def signals(self, symbols: Sequence[str], horizons: Sequence[int | str]) -> list[Signal]:
+        return first_signals(symbols, horizons, self._signals, self.counts[STEPS] * len(horizons))
+
+    def _run_in_turn(self) -> Any:
+        for call in self._worker.calls[:-1]:
+            call()
+        return self._finish()
 
 
-@kernel
-def _finish(piece: Piece, text: Text, _: None) -> None:
-    counts = piece.counts[0]
+@brief_kernel
+def _finish(turn: Turn) -> tuple[Any, ...] | None:
+    call_each(turn.calls)
+    counts = turn.counts[0]
     counts.has_candles = counts.deeper_levels = counts.own_features = 0  # the next tick may be a plain one
-    if step_count(piece):
-        write_time(piece.signals[0, 0].ts, text.times[0, :WIDTH])
-        write_time(piece.signals[0, 0].expires, text.times[0, WIDTH:])
+    return values_of(turn.signals, 0) if counts.steps else None

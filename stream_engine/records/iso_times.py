@@ -7,26 +7,26 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline, kernel
 
-WIDTH = 32  # of each time with the spaces after it
+TEXT = np.dtype("U30")
 
-_FORM = np.frombuffer(b"0000-00-00T00:00:00.000000Z".ljust(WIDTH), np.uint8)
+_FORM = np.array(["0000-00-00T00:00:00.000000Z"], TEXT).view(np.uint32)
 _DAYS_IN_400_YEARS, _DAYS_FROM_YEAR_0 = 146_097, 719_468  # to the epoch, from the first of March
 
 
-def iso_times(times: Array) -> list[str]:
-    text = np.empty(len(times) * WIDTH, np.uint8)
-    _write_all(np.array(times, np.int64), text)
-    return str(text.data, "ascii").split()
+def letters_of(texts: Array) -> Array:
+    """A row of character codes for each of an array of TEXT."""
+    return texts.view(np.uint32).reshape(len(texts), len(_FORM))
 
 
 def iso_time(ns: int) -> str:
-    return iso_times(np.array([ns]))[0]
+    text = np.empty(1, TEXT)
+    _write(int(ns), letters_of(text)[0])
+    return str(text[0])
 
 
 @kernel
-def _write_all(times: Array, text: Array) -> None:
-    for i in range(len(times)):
-        write_time(times[i], text[i * WIDTH : (i + 1) * WIDTH])
+def _write(ns: int, text: Array) -> None:
+    write_time(ns, text)
 
 
 @inline
@@ -34,7 +34,7 @@ def write_time(ns: int, text: Array) -> None:
     seconds, fraction = divmod(ns, 1_000_000_000)
     days, second = divmod(seconds, 86_400)
     year, month, day = _date(days)
-    for j in range(WIDTH):
+    for j in range(len(_FORM)):
         text[j] = _FORM[j]
     _write_number(text, 0, 4, year)
     _write_number(text, 5, 7, month)

@@ -1,15 +1,16 @@
 """The engine's output: one signal, or a batch of them as objects or as a table."""
 
-import itertools
-import struct
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_engine.records.iso_times import iso_times
+from stream_engine.compiled.kernel import Array, bind, brief_kernel, inline
+from stream_engine.compiled.pinning import pin
+from stream_engine.records.iso_times import TEXT, letters_of, write_time
 from stream_engine.records.trades import NO_TRADES
 
 if TYPE_CHECKING:
@@ -56,7 +57,6 @@ OPINIONS = [name for name, kind in _FIELDS.items() if kind is Opinion]
 SIGNAL = np.dtype(
     [("slot" if name == "symbol" else name, get_args(kind)[1]) for name, kind in _FIELDS.items()]
 )
-RECORD = struct.Struct("<" + "".join(SIGNAL[index].char.replace("l", "q") for index in range(len(COLUMNS))))
 
 
 class SignalBatch(NamedTuple):
@@ -68,10 +68,8 @@ class SignalBatch(NamedTuple):
     trades: NDArray[Any] = NO_TRADES  # those that the backtest finished at the same ticks, in order
 
     def signals(self) -> list[Signal]:
-        stored = self.rows.tobytes()
-        times = zip(*(iso_times(self.rows[name]) for name in TIMES), strict=True)
-        lists = itertools.repeat(self.symbols), itertools.repeat(self.horizons)
-        return list(map(make_signal, *lists, RECORD.iter_unpack(stored), times))
+        rows = self.rows.view(f"V{SIGNAL.itemsize}").copy().view(SIGNAL)  # the kernel is bound to one layout
+        return first_signals(self.symbols, self.horizons, pin(printed(rows)), len(rows))
 
     def table(self, coded: bool = False) -> "pa.Table":
         """With `coded`, the columns of text are dictionary arrays."""
@@ -128,24 +126,60 @@ def _columns(batches: Sequence[SignalBatch], coded: bool) -> dict[str, Any]:
     return columns
 
 
-def make_signal(
-    symbols: Sequence[str], horizons: Sequence[int | str], record: tuple[Any, ...], times: Sequence[str]
-) -> Signal:
-    """From the values of its record, and its times as text. It is spelt out for speed."""
-    slot, seq, _, price, horizon, p_up, p_move, bps, direction, reason, first, second, third, _ = record
-    return Signal(
-        symbols[slot],
-        seq,
-        times[0],
-        price,
-        horizons[horizon],
-        p_up,
-        p_move,
-        bps,
-        direction,
-        REASONS[reason],
-        first if first == first else None,
-        second if second == second else None,
-        third if third == third else None,
-        times[1],
+class Printed(NamedTuple):
+    """Records, and room for one's times as text."""
+
+    rows: Array
+    times: Array
+    letters: Array  # the same bytes
+
+
+def printed(rows: Array) -> Printed:
+    times = np.zeros(len(TIMES), TEXT)
+    return Printed(rows, times, letters_of(times))
+
+
+@inline
+def values_of(source: Printed, index: int) -> tuple[Any, ...]:
+    """What `make_signal` takes. Numba turns these into Python's objects sooner than NumPy or struct would."""
+    row, times = source.rows[index], source.times
+    write_time(row.ts, source.letters[0])
+    write_time(row.expires, source.letters[1])
+    step, forecast = (
+        (row.slot, row.seq, times[0], row.price, row.horizon),
+        (row.p_up, row.p_move, row.expected_bps),
     )
+    opinions = _given(row.p_receptors), _given(row.p_network), _given(row.p_neighbours)
+    return (*step, *forecast, row.direction, row.reason, *opinions, times[1])
+
+
+@inline
+def _given(opinion: float) -> float | None:
+    return None if np.isnan(opinion) else opinion
+
+
+@brief_kernel
+def _read_row(source: Printed, index: int) -> tuple[Any, ...]:
+    return values_of(source, index)
+
+
+@functools.cache
+def _row_reader() -> Callable[[Printed, int], tuple[Any, ...]]:
+    return bind(_read_row, pin(printed(np.zeros(2, SIGNAL))), 0)
+
+
+def first_signals(
+    symbols: Sequence[str], horizons: Sequence[int | str], source: Printed, count: int
+) -> list[Signal]:
+    """`source` must be pinned."""
+    read = _row_reader()
+    return [make_signal(symbols, horizons, read(source, index)) for index in range(count)]
+
+
+def make_signal(symbols: Sequence[str], horizons: Sequence[int | str], values: tuple[Any, ...]) -> Signal:
+    """It is spelt out for speed."""
+    slot, seq, ts, price, lane, p_up, p_move, bps, direction, reason, first, second, third, expires = values
+    return Signal(
+        symbols[slot], seq, ts, price, horizons[lane], p_up, p_move, bps, direction, REASONS[reason],
+        first, second, third, expires,
+    )  # fmt: skip

@@ -16,8 +16,8 @@ from stream_connectors.files.reader import TickReader
 from stream_connectors.files.writing import write_ticks
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_connectors.mqtt.feeding import Feeder, Pace
-from stream_connectors.ticks import DEPTH_FIELDS, LEVEL_PARTS, join_batches
-from stream_connectors.validation import single_tick
+from stream_connectors.ticks import CANDLE, DEPTH_FIELDS, LEVEL_PARTS, TICK, TickBatch, join_batches
+from stream_connectors.validation import pack_named
 
 FEATURES = ("flow", "my, rate")
 START = 1_700_000_040_000
@@ -74,6 +74,17 @@ def contents(batches):
                 tick |= zip(names, () if part is None else part[place].ravel().tolist(), strict=False)
             found.append({key: value for key, value in tick.items() if value == value})
     return found
+
+
+def single_tick(symbol, fields, features):
+    row, candle, depth, values = pack_named(fields, features)
+    return TickBatch(
+        [symbol],
+        np.frombuffer(row, TICK),
+        candle and np.frombuffer(candle, CANDLE),
+        depth and np.reshape(depth, (1, -1, 4)),
+        values and np.array([values]),
+    )
 
 
 def decoded(payloads, **options):

@@ -110,7 +110,7 @@ def _from_numbers(column: pa.Array, form: TimeForm) -> Times:
     units = _UNITS[most if least == most else _LIMITS.searchsorted(whole, "right")]
     nanoseconds = whole * units
     if fractional:
-        microseconds = np.rint(values * (units // 1000)).astype(np.int64)
+        microseconds = np.floor(values * (units // 1000) + 0.5).astype(np.int64)
         nanoseconds = np.where(values == whole, nanoseconds, microseconds * 1000)
     return Times(nanoseconds, np.ones(len(values), bool), good & (whole < LATEST // units))
 

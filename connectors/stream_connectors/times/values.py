@@ -3,6 +3,8 @@
 import functools
 import re
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from math import floor
+from typing import Any, cast
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -71,7 +73,7 @@ def to_nanoseconds(ts: object, zone: tzinfo = UTC) -> int:
     """Epoch s, ms, µs or ns (as a number or digits), ISO 8601 text, or any kind of datetime."""
     if type(ts) is float:
         if 0.0 <= ts < 9e9:
-            return round(ts * 1e6) * 1000
+            return floor(ts * 1e6 + 0.5) * 1000
         return _from_text(str(ts), zone) if 1e13 < ts < 1e14 else _from_epoch(ts)
     if type(ts) is int:
         if 10**11 <= ts < 9 * 10**12:  # the commonest two units go without a call
@@ -82,6 +84,8 @@ def to_nanoseconds(ts: object, zone: tzinfo = UTC) -> int:
     if isinstance(ts, str):
         return _from_text(ts, zone)
     if isinstance(ts, datetime) and ts == ts:  # pandas' NaT is a datetime too
+        if hasattr(ts, "nanosecond") and (zone is UTC or ts.tzinfo) and 1700 < ts.year < 2250:
+            return int(cast(Any, ts).value)  # pandas' own arithmetic takes longer than a forecast
         return _in_range(_from_datetime(ts, zone) + getattr(ts, "nanosecond", 0), ts)
     if isinstance(ts, np.datetime64) and not np.isnat(ts):
         return _from_text(str(ts if "T" in str(ts) else ts.astype("datetime64[D]")), zone)
@@ -97,7 +101,9 @@ def _from_epoch(ts: float) -> int:
         for limit, unit, _ in EPOCH_UNITS:
             if ts < limit:
                 # A float holds today's date to a quarter of a microsecond; finer digits are noise.
-                return _in_range(int(ts) * unit if int(ts) == ts else round(ts * (unit // 1000)) * 1000, ts)
+                return _in_range(
+                    int(ts) * unit if int(ts) == ts else floor(ts * (unit // 1000) + 0.5) * 1000, ts
+                )
     raise InputError(_not_a_time(ts))
 
 

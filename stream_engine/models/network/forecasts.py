@@ -28,8 +28,12 @@ def advance(piece: Piece, state: State, settings: Settings) -> None:
             lesson = piece.lessons[number]
             if (lesson.outcome != 0) & (lesson.study >= 0):
                 study(state, settings, step.slot, lesson, piece.past_inputs[number])
-        copy_lines(state.latest[step.slot], row)
+        latest = state.latest[step.slot]
+        resting = latest[0] == row[0] and latest[1] == row[1]
+        copy_lines(latest, row)
         for lane in settings.climb:
+            if settings.nodes[lane] and not (resting and state.nodes_stand[step.slot, lane]):
+                _ask_nodes(state, settings, step.slot, lane, row)
             _forecast(state, settings, step, lane, piece.tickets[i], row)
             if step.seq % RECORD_EVERY == 0:
                 _record(state, settings, step, lane)
@@ -38,15 +42,20 @@ def advance(piece: Piece, state: State, settings: Settings) -> None:
 
 
 @inline
+def _ask_nodes(state: State, settings: Settings, slot: int, lane: int, row: Array) -> None:
+    learning = with_nodes(settings.learning, settings.nodes[lane])
+    state.by_nodes[slot, lane] = node_output(networks_of(state, slot), lane, learning, row)
+    state.nodes_stand[slot, lane] = True
+
+
+@inline
 def _forecast(state: State, settings: Settings, step: Record, lane: int, tickets: Array, row: Array) -> None:
     slot, teacher, nodes = step.slot, settings.teachers[lane], settings.nodes[lane]
-    carry = head_start = by_nodes = 0.0
+    carry = head_start = 0.0
     if teacher != NO_TEACHER:
         # An edge that is spent early is diluted by the later noise, which grows as the root of time.
         carry = np.sqrt(min(tickets[teacher].span / tickets[lane].span, 1.0))
         head_start = carry * clip(settings.log_odds[teacher], SUREST)
-    if nodes:
-        by_nodes = node_output(networks_of(state, slot), lane, with_nodes(settings.learning, nodes), row)
     # The weights have a long memory. The echo's weight lets them follow a market that has changed of late.
     inputs, slopes, errors = lines(row), lines(state.slopes[slot, lane]), lines(state.errors[slot, lane])
     by_slopes = by_errors = 0.0
@@ -57,8 +66,8 @@ def _forecast(state: State, settings: Settings, step: Record, lane: int, tickets
     by_peers = dot_lines(row, state.peers[slot, lane]) if layout.has_peers else 0.0
     by_own_terms = (1 + linear[HEAD_START]) * head_start + linear[ECHO] * echo
     by_own_terms += (layout.leans_on_peers + linear[PEERS]) * by_peers
-    settings.log_odds[lane] = by_nodes + total(by_slopes) + by_own_terms
-    state.by_nodes[slot, lane], state.carries[slot, lane] = by_nodes, carry
+    settings.log_odds[lane] = state.by_nodes[slot, lane] + total(by_slopes) + by_own_terms
+    state.carries[slot, lane] = carry
     if tickets[lane].study >= 0:
         own_terms = state.own_terms[slot, tickets[lane].study]
         own_terms[0], own_terms[1], own_terms[2] = head_start, echo, by_peers

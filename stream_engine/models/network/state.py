@@ -74,6 +74,7 @@ class State(NamedTuple):
     # For explaining.
     latest: Annotated[Array, "input"]  # the inputs of the latest step
     by_nodes: ByLane  # what the nodes then added to the log odds
+    nodes_stand: ByLane  # whether their weights are still the same
     carries: ByLane  # how much of its teacher's log odds each lane then started from
     recorded: ByLane  # steps in the record
     record: ByLane  # the summed size of each origin's push: the sources, the members, the columns
@@ -118,6 +119,7 @@ def blank_state(config: Config, lanes: Lanes, priors: Array, nodes: list[int]) -
         basket=np.full(config.basket_width, NOBODY),
         latest=by_input[0],
         by_nodes=np.zeros(count),
+        nodes_stand=np.zeros(count, bool),
         carries=np.zeros(count),
         recorded=np.zeros(count, np.int64),
         record=np.zeros((count, FIRST_MEMBER + config.basket_width + len(config.features))),
@@ -184,7 +186,8 @@ def keep_terms(own: State, old: State, lanes: Array, nodes: Array, later: list[i
 
 @inline
 def spread_weights(state: State, slot: int, lane: int, nodes: int) -> None:
-    """Copies the fit's linear weights to their inputs' places."""
+    """After a change of the fit: copies its linear weights to their inputs' places."""
+    state.nodes_stand[slot, lane] = False
     order, slopes, linear = state.order[slot], state.slopes[slot, lane], state.weights[slot, lane, nodes:]
     for term in range(DIMENSIONS):
         slopes[order[term]] = linear[term]
