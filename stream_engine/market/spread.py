@@ -97,9 +97,8 @@ class Spread(Stage[SpreadState]):
         """Whether the price leaps back and forth, as between several instruments."""
         spread, source = self.usual(slot)
         if self.state.cover["is_quoted"][slot]:
-            return uncompiled(is_blend)(
-                self.state.blend[slot].view(np.recarray), self.state.cover["quoted_bps"][slot]
-            )
+            blend = self.state.blend[slot].view(np.recarray)
+            return uncompiled(is_blend)(blend, self.state.cover["quoted_bps"][slot])
         return source != "stated" and (spread or 0) > WIDEST_BOUNCE_BPS
 
     def longest_gap(self, slot: int) -> tuple[int, int] | None:
@@ -132,13 +131,10 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
                 # A locked book has opened again before an order is there.
                 if step.ask <= step.bid and np.isnan(settings.stated_bps):
                     step.spread_bps = cover.quoted_bps
-                if step.move:
-                    watch_move(state.blend[step.slot], step.move)
+                watch_move(state.blend[step.slot], step.move)
                 blended = is_blend(state.blend[step.slot], cover.quoted_bps)
                 step.spread_bps += np.inf if blended else catch_up_bps(state.lag[step.slot])
-            elif np.isnan(settings.stated_bps) and (
-                estimate.moves < FEWEST_MOVES or estimate.bps >= WIDEST_BPS
-            ):
+            elif np.isnan(settings.stated_bps) and not _is_usable(estimate):
                 step.spread_bps = np.inf
             done += 1
         if i < piece.counts[0].ticks and piece.tape[i].taken and piece.tape[i].priced:
@@ -165,6 +161,11 @@ def _spread_bps(market: Record, estimate: Record, stated_bps: float) -> float:
     if market.bid > 0:
         return float(1e4 * (max(market.ask - market.bid, 0.0) / market.price))
     return float(estimate.bps)
+
+
+@inline
+def _is_usable(estimate: Record) -> bool:
+    return bool(estimate.moves >= FEWEST_MOVES and estimate.bps < WIDEST_BPS)
 
 
 @inline
