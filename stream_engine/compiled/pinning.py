@@ -5,6 +5,7 @@ tick passes over a hundred arrays, which would cost more than all its arithmetic
 reaches into numba, and it is tested on the versions that pyproject.toml allows.
 """
 
+import functools
 from typing import Any
 
 import numba
@@ -78,7 +79,21 @@ register_model(_PinnedType)(models.OpaqueModel)
 
 @typeof_impl.register(Pinned)  # type: ignore[untyped-decorator]
 def _type_of(pinned: Pinned, _: Any) -> Any:
-    return _PinnedType(NamedTuple(list(map(numba.typeof, pinned.value)), type(pinned.value)))
+    return _PinnedType(_plain_type(pinned.value))
+
+
+def _plain_type(value: Any) -> Any:
+    if hasattr(value, "_fields"):
+        return NamedTuple(list(map(_plain_type, value)), type(value))
+    if isinstance(value, np.ndarray) and value.flags.c_contiguous and value.flags.writeable:
+        return _array_type(value.dtype, value.ndim)
+    return numba.typeof(value)
+
+
+@functools.cache
+def _array_type(kind: Any, dimensions: int) -> Any:
+    """Typing the same records again and again took most of the time of making an engine."""
+    return numba.typeof(np.zeros((1,) * dimensions, kind))
 
 
 @infer_getattr

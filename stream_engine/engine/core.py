@@ -106,11 +106,14 @@ class Engine(Pipeline):
                 self._build(config.with_symbols(symbols))
             watch = self.order_watch()
             empty = SignalBatch([], self.horizons, np.zeros(0, SIGNAL))
-            made = list(map(self.process, batches)) or [empty]
+            steps = sum(len(batch.rows) for batch in batches) + self._stages.sizes.basket_members
+            signals = signal_frame(
+                map(self.process, batches) if batches else [empty], steps * len(self.horizons)
+            )
             watch.check()
             for name, count in (+tally.repeats).items():  # dropped while the table was put in order
                 self.order.state.tally["repeats"][self._roster.slots[name]] += count
-            return signal_frame(made)
+        return signals
 
     def latest_times(self) -> Array:
         """By slot, the time that each symbol has reached."""

@@ -1,7 +1,7 @@
 """The engine's output: one signal, or a batch of them as objects or as a table."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
@@ -78,18 +78,18 @@ class SignalBatch(NamedTuple):
         from stream_connectors.files.arrays import to_arrow
 
         columns = []
-        for name, column in _columns([self], coded).items():
+        for name, column in _columns([self], len(self.rows), coded).items():
             if isinstance(column, np.ndarray):
                 column = to_arrow(column, ~np.isnan(column) if name in OPINIONS else None)
             columns.append(column.view(pa.timestamp("ns", "UTC")) if name in TIMES else column)
         return pa.Table.from_arrays(columns, COLUMNS)
 
 
-def signal_frame(batches: Sequence[SignalBatch]) -> "pd.DataFrame":
-    """Of one engine's batches, in order. There must be one at least."""
+def signal_frame(batches: Iterable[SignalBatch], most: int) -> "pd.DataFrame":
+    """Of one engine's batches, in order. There is one at least, and they have at `most` so many signals."""
     import pandas as pd
 
-    columns = _columns(batches, coded=False)
+    columns = _columns(batches, most, coded=False)
     for name, column in columns.items():
         if name in TIMES:
             columns[name] = pd.DatetimeIndex(column, dtype="datetime64[ns, UTC]", copy=False)
@@ -98,25 +98,23 @@ def signal_frame(batches: Sequence[SignalBatch]) -> "pd.DataFrame":
     return pd.DataFrame(columns, copy=False)
 
 
-def _columns(batches: Sequence[SignalBatch], coded: bool) -> dict[str, Any]:
+def _columns(batches: Iterable[SignalBatch], most: int, coded: bool) -> dict[str, Any]:
     """Numbers as NumPy arrays, and text as Arrow arrays."""
     import pyarrow as pa
 
     from stream_connectors.files.arrays import text_array, to_arrow
 
-    count, done = sum(len(batch.rows) for batch in batches), 0
-    columns: dict[str, Any] = {name: np.empty(count, SIGNAL[index]) for index, name in enumerate(COLUMNS)}
+    columns: dict[str, Any] = {name: np.empty(most, SIGNAL[index]) for index, name in enumerate(COLUMNS)}
+    done = 0
     for batch in batches:
         for start in range(0, len(batch.rows), _TILE):
             rows = batch.rows[start : start + _TILE]
             for column, field in zip(columns.values(), SIGNAL.names or (), strict=True):
                 column[done : done + len(rows)] = rows[field]
             done += len(rows)
-    lists: dict[str, Sequence[Any]] = {
-        "symbol": batches[-1].symbols,
-        "horizon": batches[-1].horizons,
-        "reason": REASONS,
-    }
+    for column in columns.values():
+        column.resize(done, refcheck=False)  # the rest was never touched, and so took no memory
+    lists: dict[str, Sequence[Any]] = {"symbol": batch.symbols, "horizon": batch.horizons, "reason": REASONS}
     for name, words in lists.items():
         if words and isinstance(words[0], int):
             columns[name] = np.take(words, columns[name])
