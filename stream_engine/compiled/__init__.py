@@ -1,1 +1,1 @@
-"""How kernels are compiled and called, and the formulas that they share."""
+"""How kernels are compiled and called. Only this package reaches into numba, whose versions are bounded."""

@@ -1,8 +1,7 @@
 """Lets kernels take a NamedTuple of arrays by reference, and lets one call run many kernels.
 
 On each call numba would turn every array into a native struct, and copy that from function to function. One
-tick passes over a hundred arrays, which would cost more than all its arithmetic. This is the one module that
-reaches into numba, and it is tested on the versions that pyproject.toml allows.
+tick passes over a hundred arrays, which would cost more than all its arithmetic.
 """
 
 import functools

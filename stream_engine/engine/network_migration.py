@@ -8,7 +8,7 @@ from stream_engine.compiled.kernel import Array
 from stream_engine.engine.snapshot import unsound
 from stream_engine.market.inputs import IMBALANCE, PRICE, QUOTES, TRADES, VOLUME_TREND
 from stream_engine.models.network.model import Network
-from stream_engine.models.network.state import RECENT, State, lay_out
+from stream_engine.models.network.state import RECENT, LadderState, lay_out
 from stream_engine.models.network.terms import DIMENSIONS, ECHO, FIRST_TERMS, HEAD_START
 
 FEATURES = (
@@ -36,7 +36,7 @@ def migrate_networks(stored: Callable[[str], Array], network: Network, slots: ra
         raise unsound("network.covariance has the wrong shape")
 
     for source, slot in enumerate(slots):
-        own = State(*(part[slot, ...] for part in network.state))
+        own = LadderState(*(part[slot, ...] for part in network.state))
         used = [
             DIMENSIONS + j for j in np.flatnonzero(stored("network.weights")[source, nodes + DIMENSIONS :])
         ]

@@ -12,7 +12,7 @@ from stream_connectors.errors import InputError
 from stream_engine.compiled.kernel import Array, bind, kernel
 from stream_engine.config.neighbours import NeighbourConfig, Selector
 from stream_engine.estimators.inputs import Labels, window_of
-from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, hold, teach
+from stream_engine.models.neighbours.memory import Memory, MemorySettings, ask, build_memory, hold, teach
 from stream_engine.models.neighbours.selectors import grade
 from stream_engine.records.stage import Slots
 
@@ -113,7 +113,7 @@ def _kernels() -> tuple[Callable[..., float], Callable[..., None]]:
 
 
 @kernel
-def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -> float:
+def _predict(returns: Array, scale: Array, memory: Memory, settings: MemorySettings) -> float:
     window, status = memory.window[0], memory.status[0]
     is_new = (
         memory.asked[0].number == status.last_stored
@@ -129,7 +129,7 @@ def _predict(returns: Array, scale: Array, memory: Memory, settings: Settings) -
 
 
 @kernel
-def _learn(returns: Array, outcome: int, scale: Array, memory: Memory, settings: Settings) -> None:
+def _learn(returns: Array, outcome: int, scale: Array, memory: Memory, settings: MemorySettings) -> None:
     size = 0.0
     for value in returns:
         size += abs(value) / len(returns)

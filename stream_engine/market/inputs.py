@@ -61,7 +61,7 @@ FIRST_SCALED = RETURNS = _faded(PRICE, "returns")
 SIGNS = _faded(PRICE, "signs")
 TRADE_FLOW = _faded(TRADES, "trade_flow")
 ORDER_FLOW = _faded(QUOTES, "order_flow")
-DEEP_FLOW = _faded(DEPTH, "deep_order_flow")
+_faded(DEPTH, "deep_order_flow")
 LAST_RETURNS, LAST_SIGNS, RETURNS_BY_ACTIVITY = _declare(
     PRICE, "last_returns", "last_signs", "returns_by_activity"
 )

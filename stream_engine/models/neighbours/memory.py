@@ -69,14 +69,14 @@ class Memory(NamedTuple):
     panels: ByLane
 
 
-class Settings(NamedTuple):
+class MemorySettings(NamedTuple):
     search: Search
     top_grades: Array  # by number of members
 
 
 def build_memory(
     config: NeighbourConfig, lengths: tuple[int, ...], horizons: int, studies: int, basket_width: int
-) -> tuple[Memory, Settings]:
+) -> tuple[Memory, MemorySettings]:
     """One symbol's blank memory, and its settings."""
     search = build_search(config, lengths)
     entries, experts = max(lengths) * basket_width, len(search.lengths) * len(search.sizes)
@@ -103,11 +103,11 @@ def build_memory(
         panels=np.zeros((horizons, 2), PANEL),
     )
     top_grades = np.array([top_grade(search, max(members, 1)) for members in range(basket_width + 1)])
-    return blank, Settings(search, top_grades)
+    return blank, MemorySettings(search, top_grades)
 
 
 @inline
-def ask(memory: Memory, slot: int, ts: int, settings: Settings) -> None:
+def ask(memory: Memory, slot: int, ts: int, settings: MemorySettings) -> None:
     """One search sets every horizon's `p_up` for the present window: NaN if no expert selects anything."""
     asked, p_up = memory.asked[slot], memory.p_up[slot]
     asked.number += 1
@@ -173,7 +173,7 @@ def _turn_upward(window: Array, query: Array) -> int:
 
 
 @inline
-def _poll(memory: Memory, slot: int, query: Array, sign: int, settings: Settings) -> int:
+def _poll(memory: Memory, slot: int, query: Array, sign: int, settings: MemorySettings) -> int:
     """Each expert votes the shrunk mean outcome of its selection. Gives the selections' total size."""
     search, status, rungs = settings.search, memory.status[slot], memory.rungs[slot]
     distances = memory.distances[slot][: status.written]

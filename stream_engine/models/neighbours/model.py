@@ -7,7 +7,7 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, inline, kernel
 from stream_engine.config.engine import Config
 from stream_engine.models.model import Model
-from stream_engine.models.neighbours.memory import Memory, Settings, ask, build_memory, hold, teach
+from stream_engine.models.neighbours.memory import Memory, MemorySettings, ask, build_memory, hold, teach
 from stream_engine.models.neighbours.selectors import CORRELATION, LADDER, LEVEL_GRADE, UNCORRELATED, grade
 from stream_engine.records.iso_times import iso_time
 from stream_engine.records.lanes import Lanes
@@ -18,7 +18,7 @@ MATCHES_SHOWN = 10
 
 
 class Placed(NamedTuple):
-    own: Settings
+    own: MemorySettings
     column: int
 
 

@@ -7,7 +7,7 @@ from stream_engine.compiled.lines import copy_lines, dot_lines, lines, total
 from stream_engine.compiled.maths import clip, sigmoid
 from stream_engine.models.network.learning import node_output, with_nodes
 from stream_engine.models.network.lessons import mind_seats, study
-from stream_engine.models.network.state import FIRST_MEMBER, Settings, State, networks_of
+from stream_engine.models.network.state import FIRST_MEMBER, LadderSettings, LadderState, networks_of
 from stream_engine.models.network.terms import ECHO, HEAD_START, PEERS
 from stream_engine.records.lanes import NO_TEACHER
 from stream_engine.records.steps import NOBODY, Piece, step_count
@@ -18,7 +18,7 @@ RECORD_EVERY = 53  # steps between those whose pushes go into the record
 
 
 @kernel
-def advance(piece: Piece, state: State, settings: Settings) -> None:
+def advance(piece: Piece, state: LadderState, settings: LadderSettings) -> None:
     for i in range(step_count(piece)):
         step, row = piece.steps[i], piece.inputs[i]
         if step.members > 1:
@@ -42,14 +42,16 @@ def advance(piece: Piece, state: State, settings: Settings) -> None:
 
 
 @inline
-def _ask_nodes(state: State, settings: Settings, slot: int, lane: int, row: Array) -> None:
+def _ask_nodes(state: LadderState, settings: LadderSettings, slot: int, lane: int, row: Array) -> None:
     learning = with_nodes(settings.learning, settings.nodes[lane])
     state.by_nodes[slot, lane] = node_output(networks_of(state, slot), lane, learning, row)
     state.nodes_stand[slot, lane] = True
 
 
 @inline
-def _forecast(state: State, settings: Settings, step: Record, lane: int, tickets: Array, row: Array) -> None:
+def _forecast(
+    state: LadderState, settings: LadderSettings, step: Record, lane: int, tickets: Array, row: Array
+) -> None:
     slot, teacher, nodes = step.slot, settings.teachers[lane], settings.nodes[lane]
     carry = head_start = 0.0
     if teacher != NO_TEACHER:
@@ -74,7 +76,7 @@ def _forecast(state: State, settings: Settings, step: Record, lane: int, tickets
 
 
 @inline
-def _ask_peers(state: State, settings: Settings, step: Record) -> None:
+def _ask_peers(state: LadderState, settings: LadderSettings, step: Record) -> None:
     """Members of a basket tend to be alike, and together they have had more lessons."""
     layout = state.layout[step.slot]
     layout.ts, layout.has_peers = step.ts, True
@@ -90,7 +92,7 @@ def _ask_peers(state: State, settings: Settings, step: Record) -> None:
 
 
 @inline
-def _record(state: State, settings: Settings, step: Record, lane: int) -> None:
+def _record(state: LadderState, settings: LadderSettings, step: Record, lane: int) -> None:
     """Splits the lane's log odds by origin. Its teacher's are split already."""
     slot, teacher, pushes = step.slot, settings.teachers[lane], settings.pushes[lane]
     linear, inputs = state.weights[slot, lane, settings.nodes[lane] :], state.latest[slot]

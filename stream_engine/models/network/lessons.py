@@ -19,7 +19,7 @@ from stream_engine.models.network.learning import (
     tangent,
     with_nodes,
 )
-from stream_engine.models.network.state import Settings, State, networks_of, spread_weights
+from stream_engine.models.network.state import LadderSettings, LadderState, networks_of, spread_weights
 from stream_engine.models.network.terms import HEAD_START, OWN_TERMS, open_term
 from stream_engine.records.steps import SEATS
 
@@ -30,7 +30,7 @@ BLOCK_GROWTH, LONGEST_BLOCK = 0.05, 17.0  # lessons; a prime, so as to follow no
 
 
 @inline
-def study(state: State, settings: Settings, slot: int, lesson: Record, row: Array) -> None:
+def study(state: LadderState, settings: LadderSettings, slot: int, lesson: Record, row: Array) -> None:
     lane, weight, own_terms = lesson.lane, lesson.study_weight, state.own_terms[slot, lesson.study]
     networks, learning = networks_of(state, slot), with_nodes(settings.learning, settings.nodes[lane])
     fitted = node_output(networks, lane, learning, row) + dot_lines(row, state.slopes[slot, lane])
@@ -64,8 +64,8 @@ def study(state: State, settings: Settings, slot: int, lesson: Record, row: Arra
 
 @inline
 def _take_block(
-    state: State,
-    settings: Settings,
+    state: LadderState,
+    settings: LadderSettings,
     slot: int,
     lane: int,
     fit: Fit,
@@ -95,7 +95,7 @@ def _take_block(
 
 @inline
 def _open_new_terms(
-    state: State, networks: NetworkState, settings: Settings, slot: int, pulls: Array
+    state: LadderState, networks: NetworkState, settings: LadderSettings, slot: int, pulls: Array
 ) -> None:
     layout, order, placed = state.layout[slot], state.order[slot], state.placed[slot]
     waiting = False
@@ -111,7 +111,7 @@ def _open_new_terms(
 
 
 @inline
-def mind_seats(state: State, settings: Settings, step: Record) -> None:
+def mind_seats(state: LadderState, settings: LadderSettings, step: Record) -> None:
     """Starts the terms of a seat afresh when it changes hands."""
     slot, layout = step.slot, state.layout[step.slot]
     for seat in range(SEATS):

@@ -13,8 +13,8 @@ from stream_engine.models.network.forecasts import advance
 from stream_engine.models.network.learning import network_settings
 from stream_engine.models.network.state import (
     FIRST_MEMBER,
-    Settings,
-    State,
+    LadderSettings,
+    LadderState,
     blank_state,
     keep_terms,
     lay_out,
@@ -35,7 +35,7 @@ from stream_engine.records.stage import ANY_NUMBER, Limits
 from stream_engine.records.steps import SEATS
 
 
-class Network(Model[State]):
+class Network(Model[LadderState]):
     """One network for each lane. Each but the shortest corrects the head start that its teacher gives it."""
 
     first_weight, weight_variance = 1.0, 0.025
@@ -47,7 +47,7 @@ class Network(Model[State]):
         blank = blank_state(config, lanes, priors, nodes)
         starts = {SEAT: -SEATS, COLUMN: FIRST_MEMBER + config.basket_width}
         starts |= {source: i for i, source in enumerate(SOURCES)}
-        settings = Settings(
+        settings = LadderSettings(
             network_settings(config.network, blank.weights.shape[1], True, np.float32),
             column,
             np.array(lanes.climb),
@@ -95,7 +95,7 @@ class Network(Model[State]):
 
     def pushes(self, slot: int, horizon: int) -> tuple[float, Array]:
         """How much the nodes, and each input, added to the latest log odds, here and down the ladder."""
-        own = State(*(part[slot] for part in self.state))
+        own = LadderState(*(part[slot] for part in self.state))
         lane, share, by_nodes, weights = horizon, 1.0, 0.0, np.zeros(len(own.latest))
         while lane != NO_TEACHER:
             linear = own.weights[lane, self.settings.nodes[lane] :].astype(float)
@@ -123,8 +123,8 @@ class Network(Model[State]):
             names = {term: old.inputs[index].name for term, index in old.terms(source).items()}
             staying = {term: indexes[name] for term, name in names.items() if name in indexes}
             own, was = (
-                State(*(part[slot, ...] for part in self.state)),
-                State(*(part[source] for part in old.state)),
+                LadderState(*(part[slot, ...] for part in self.state)),
+                LadderState(*(part[source] for part in old.state)),
             )
             lay_out(
                 own,

@@ -41,7 +41,7 @@ BLOCK = np.dtype([("lessons", "i8"), ("weight", "f8"), ("size", "f8")])
 ByInput: TypeAlias = Annotated[Array, "lane", "input"]
 
 
-class State(NamedTuple):
+class LadderState(NamedTuple):
     # A NetworkState for each lane.
     counts: ByLane
     centres: ByLane
@@ -80,7 +80,7 @@ class State(NamedTuple):
     record: ByLane  # the summed size of each origin's push: the sources, the members, the columns
 
 
-class Settings(NamedTuple):
+class LadderSettings(NamedTuple):
     learning: NetworkSettings
     column: int
     climb: Array  # the lanes, shortest first
@@ -94,7 +94,7 @@ class Settings(NamedTuple):
     pushes: Array
 
 
-def blank_state(config: Config, lanes: Lanes, priors: Array, nodes: list[int]) -> State:
+def blank_state(config: Config, lanes: Lanes, priors: Array, nodes: list[int]) -> LadderState:
     inputs, count = inputs_of(config), len(nodes)
     # Candles seldom come with a deep book, so their inputs need no room of their own.
     room = len(FIRST_TERMS) + sum(each.source != CANDLES for each in inputs[DIMENSIONS:])
@@ -103,7 +103,7 @@ def blank_state(config: Config, lanes: Lanes, priors: Array, nodes: list[int]) -
     layout["terms"], order[: len(FIRST_TERMS)] = len(FIRST_TERMS), FIRST_TERMS
     placed[list(FIRST_TERMS[:DIMENSIONS])] = True
     by_input = np.zeros((count, whole_lines(len(inputs))), np.float32)
-    return State(
+    return LadderState(
         **networks._asdict(),
         layout=layout,
         order=order,
@@ -142,7 +142,7 @@ def _blank_networks(config: Config, room: int, priors: Array, nodes: list[int]) 
     return networks
 
 
-def lay_out(own: State, blank: State, priors: Array, nodes: Array, inputs: list[int]) -> None:
+def lay_out(own: LadderState, blank: LadderState, priors: Array, nodes: Array, inputs: list[int]) -> None:
     """Gives one symbol blank networks, with terms for these inputs after the first terms."""
     for name in (*NetworkState._fields, "order", "placed"):
         getattr(own, name)[...] = getattr(blank, name)
@@ -157,7 +157,7 @@ def lay_out(own: State, blank: State, priors: Array, nodes: Array, inputs: list[
             uncompiled(open_term)(networks, lane, nodes[lane] + term, *prior)
 
 
-def keep_terms(own: State, old: State, lanes: Array, nodes: Array, later: list[int]) -> None:
+def keep_terms(own: LadderState, old: LadderState, lanes: Array, nodes: Array, later: list[int]) -> None:
     """Fills lanes with their old fits, as those would be with no later terms but these."""
     linear = np.r_[: len(FIRST_TERMS), later].astype(int)
     for lane, was in lanes.T:
@@ -185,7 +185,7 @@ def keep_terms(own: State, old: State, lanes: Array, nodes: Array, later: list[i
 
 
 @inline
-def spread_weights(state: State, slot: int, lane: int, nodes: int) -> None:
+def spread_weights(state: LadderState, slot: int, lane: int, nodes: int) -> None:
     """After a change of the fit: copies its linear weights to their inputs' places."""
     state.nodes_stand[slot, lane] = False
     order, slopes, linear = state.order[slot], state.slopes[slot, lane], state.weights[slot, lane, nodes:]
@@ -196,7 +196,7 @@ def spread_weights(state: State, slot: int, lane: int, nodes: int) -> None:
 
 
 @inline
-def networks_of(state: State, slot: int) -> NetworkState:
+def networks_of(state: LadderState, slot: int) -> NetworkState:
     return NetworkState(
         state.counts[slot],
         state.centres[slot],

@@ -55,7 +55,7 @@ CLOCK = np.dtype(
 )
 
 
-class State(NamedTuple):
+class ReceptorState(NamedTuple):
     segmenter: Array
     clock: Array
     sequence: Array
@@ -75,7 +75,7 @@ class State(NamedTuple):
     p_up: ByLane
 
 
-class Settings(NamedTuple):
+class ReceptorSettings(NamedTuple):
     rules: Rules
     tolerance: float
     window: int
@@ -86,10 +86,10 @@ class Settings(NamedTuple):
     similarity: Array
 
 
-class Receptors(Model[State]):
+class Receptors(Model[ReceptorState]):
     def __init__(self, config: Config, column: int) -> None:
         own, horizons = config.receptors, len(config.horizons)
-        blank = State(
+        blank = ReceptorState(
             np.zeros((), SEGMENTER),
             np.zeros((), CLOCK),
             blank_sequence(own),
@@ -100,7 +100,7 @@ class Receptors(Model[State]):
             np.zeros(horizons, np.int64),
             np.full(horizons, math.nan),
         )
-        settings = Settings(
+        settings = ReceptorSettings(
             rules_of(own),
             float(own.tolerance),
             own.window,
@@ -127,7 +127,7 @@ class Receptors(Model[State]):
         A shape is [slope in basis points a step, duration in steps] for each segment, oldest first, at the
         symbol's present scale. `ups` and `downs` count the stored histograms that hold the receptor.
         """
-        own = State(*(part[slot] for part in self.state))
+        own = ReceptorState(*(part[slot] for part in self.state))
         scale = float(own.segmenter["mean_slope"]) * 1e4, float(own.segmenter["mean_duration"])
         matches = own.matches.sum(axis=0)
 
@@ -149,7 +149,7 @@ class Receptors(Model[State]):
 
 
 @kernel
-def _advance(piece: Piece, state: State, settings: Settings) -> None:
+def _advance(piece: Piece, state: ReceptorState, settings: ReceptorSettings) -> None:
     for i in range(step_count(piece)):
         step = piece.steps[i]
         slot = step.slot
@@ -195,7 +195,7 @@ def _advance(piece: Piece, state: State, settings: Settings) -> None:
 
 
 @inline
-def _window(step: Record, settings: Settings) -> float:
+def _window(step: Record, settings: ReceptorSettings) -> float:
     """In steps: as long as the longest horizon, if that is more than the setting."""
     window = float(settings.window)
     for lane in settings.lanes:
@@ -205,14 +205,14 @@ def _window(step: Record, settings: Settings) -> float:
 
 
 @inline
-def _alphabet(state: State, slot: int) -> Alphabet:
+def _alphabet(state: ReceptorState, slot: int) -> Alphabet:
     return Alphabet(
         state.shapes[slot], state.strengths[slot], state.members[slot], state.gaps[slot], state.random[slot]
     )
 
 
 @inline
-def _settle(state: State, slot: int, lesson: Record, part_steps: int) -> None:
+def _settle(state: ReceptorState, slot: int, lesson: Record, part_steps: int) -> None:
     """A histogram whose own step had no lesson takes the next one, if that is from the same part."""
     seqs, settled, stored = state.seqs[slot], state.settled[slot], state.clock[slot].stored
     number = max(settled[lesson.lane], stored - len(seqs))
