@@ -5,17 +5,16 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from stream_connectors.ticks import TICK, TickBatch
 from stream_engine.compiled.kernel import Array, bind, kernel
 from stream_engine.compiled.pinning import call_each, pin
-from stream_engine.records.signals import SIGNAL
+from stream_engine.engine.made import Made
 from stream_engine.records.stage import Stage
 from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
-from stream_engine.records.trades import NO_TRADES, TRADE
 
 PIECE = 1024  # ticks: they stay in cache from one stage to the next
 MOST_THREADS = 4  # more would only wait for the slowest leg
@@ -27,21 +26,12 @@ _STAGES_A_LEG = 2
 Link = Stage[Any] | Callable[[Piece], None]  # Python can run between the kernels
 
 
-class Made(NamedTuple):
-    """The signals and trades of one piece."""
-
-    closers: Array  # for each step, the place in the batch of the tick that closed it
-    signals: Array  # steps × their signals' bytes, which NumPy copies sooner than records
-    trades: Array
-
-
 class Worker:
     """One thread's way through the stages."""
 
     def __init__(self, links: Sequence[Link], sizes: Sizes, ticks: int = PIECE) -> None:
         self.piece = piece = blank_piece(ticks, sizes)
         self._pinned = pin(piece)
-        self.signal_bytes = piece.signals.view(np.uint8)
         places: Array = np.arange(2)
         self._gather = bind(_gather, _read_only(piece.ticks), places, places, self._pinned)
         self._gather(_read_only(piece.ticks), places, places[:0], self._pinned)
@@ -80,50 +70,35 @@ class Worker:
             piece.counts["own_features"] = batch.features.shape[1]
             piece.own_features[:count] = batch.features[places]
 
-    def take(self, batch: TickBatch, slots: Array, places: Array) -> Made:
-        self.load(batch, slots, places)
-        self.run()
-        return self._made(places)
-
     def relay(
-        self, batch: TickBatch, slots: Array, pieces: Iterator[tuple[int, Array]], locks: list[threading.Lock]
-    ) -> list[tuple[int, Made]]:
-        """Takes pieces in turn with other threads. There is a lock for taking one, and one for each leg.
+        self, batch: TickBatch, slots: Array, pieces: Iterator[Array], made: Made, locks: list[threading.Lock]
+    ) -> None:
+        """Takes pieces in turn with other threads. There is a lock for loading, for each leg, and for `made`.
 
         A thread lets go of a lock only once it has the next. So no piece overtakes another, and each stage
         sees the ticks in the same order as with one thread.
         """
-        made: list[tuple[int, Made]] = []
         while True:
             (held := locks[0]).acquire()
             try:
-                if (piece := next(pieces, None)) is None:
-                    return made
-                self.load(batch, slots, piece[1])
-                for leg, lock in zip(self.legs, locks[1:], strict=True):
+                if (places := next(pieces, None)) is None:
+                    return
+                self.load(batch, slots, places)
+                legs = [*self.legs, functools.partial(made.add, self.piece, places)]
+                for leg, lock in zip(legs, locks[1:], strict=True):
                     lock.acquire()
                     held, passed = lock, held
                     passed.release()
                     leg()
             finally:
                 held.release()
-            made.append((piece[0], self._made(piece[1])))
-
-    def _made(self, places: Array) -> Made:
-        _, steps, *_, finished = self.piece.counts.item()
-        closers, trades = places[self.piece.steps["tick"][:steps]], NO_TRADES
-        if finished:
-            trades = self.piece.trades[:finished].copy()
-            trades["tick"] = places[trades["tick"]]
-        return Made(closers, self.signal_bytes[:steps].copy(), trades)
 
 
 class Chain:
     def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
-        self._new_worker, self._horizons = functools.partial(Worker, links, sizes), sizes.horizons
+        self._new_worker, self._sizes = functools.partial(Worker, links, sizes), sizes
         self._workers = [self._new_worker()]
-        places: Array = np.arange(2)
-        self._scatter = bind(_scatter, places, places, *[self._workers[0].signal_bytes] * 2)
+        Made(2, sizes).signals_by_tick()  # compiles now, and not in the middle of a live run
 
     def take(
         self, batch: TickBatch, slots: Array, groups: Callable[[Array], Array], threads: int
@@ -133,44 +108,33 @@ class Chain:
         Baskets and lone symbols share nothing, so each one's ticks are run together.
         """
         batch = batch._replace(rows=np.ascontiguousarray(batch.rows, TICK))
-        count = len(batch.rows)
-        places = np.arange(count) if NOBODY not in slots else np.flatnonzero(slots[batch.rows["symbol"]] >= 0)
+        symbols = batch.rows["symbol"]
+        places = np.arange(len(symbols)) if NOBODY not in slots else np.flatnonzero(slots[symbols] >= 0)
         if len(places) < _WORTH_SORTING or not np.ptp(by_symbol := groups(slots)):
             made = self._run(batch, slots, places, threads)
-            parts = [part.signals for part in made] or [self._workers[0].signal_bytes[:0]]
-            signals = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            return signals.view(SIGNAL).ravel(), _trades(made)
-        by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[batch.rows["symbol"][places]]
-        order = np.argsort(by_tick, kind="stable")  # by radix
-        return self._in_order(self._run(batch, slots, places[order], threads), count)
+            return made.signals(), made.trades_by_tick()
+        by_tick = by_symbol.astype(np.min_scalar_type(by_symbol.max()))[symbols[places]]
+        made = self._run(batch, slots, places[np.argsort(by_tick, kind="stable")], threads)  # by radix
+        return made.signals_by_tick(), made.trades_by_tick()
 
-    def _run(self, batch: TickBatch, slots: Array, places: Array, threads: int) -> list[Made]:
-        pieces = [places[start : start + PIECE] for start in range(0, len(places), PIECE)]
-        if threads == 1 or len(places) * self._horizons < _WORTH_THREADS:
-            return [self._workers[0].take(batch, slots, piece) for piece in pieces]
+    def _run(self, batch: TickBatch, slots: Array, places: Array, threads: int) -> Made:
+        pieces = iter([places[start : start + PIECE] for start in range(0, len(places), PIECE)])
+        made, first = Made(len(places), self._sizes), self._workers[0]
+        if threads == 1 or len(places) * self._sizes.horizons < _WORTH_THREADS:
+            for piece in pieces:
+                first.load(batch, slots, piece)
+                first.run()
+                made.add(first.piece, piece)
+            return made
         self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
-        numbered, locks = enumerate(pieces), [threading.Lock() for _ in range(1 + len(self._workers[0].legs))]
+        locks = [threading.Lock() for _ in range(len(first.legs) + 2)]
         with ThreadPoolExecutor(threads) as pool:
-            lists = pool.map(
-                lambda worker: worker.relay(batch, slots, numbered, locks), self._workers[:threads]
+            list(
+                pool.map(
+                    lambda worker: worker.relay(batch, slots, pieces, made, locks), self._workers[:threads]
+                )
             )
-            return [made for _, made in sorted(itertools.chain(*lists), key=lambda pair: pair[0])]
-
-    def _in_order(self, made: list[Made], ticks: int) -> tuple[Array, Array]:
-        steps = np.bincount(np.concatenate([part.closers for part in made]), minlength=ticks)
-        ends = np.cumsum(steps)
-        signals, next_places = np.empty((ends[-1], made[0].signals.shape[1]), np.uint8), ends - steps
-        for part in made:
-            self._scatter(part.closers, next_places, part.signals, signals)
-        return signals.view(SIGNAL).ravel(), _trades(made)
-
-
-def _trades(made: list[Made]) -> Array:
-    parts = [part.trades for part in made if len(part.trades)] or [NO_TRADES]
-    if len(parts) == 1 and len(parts[0]) < 2:
-        return parts[0]
-    trades = np.concatenate([part.view(f"V{TRADE.itemsize}") for part in parts]).view(TRADE)
-    return trades.take(np.argsort(trades["tick"], kind="stable"))
+        return made
 
 
 def _read_only(array: Array) -> Array:
@@ -192,12 +156,3 @@ def _gather(ticks: Array, slots: Array, places: Array, piece: Piece) -> None:
     for i in range(len(places)):
         piece.ticks[i] = ticks[places[i]]
         piece.ticks[i].symbol = slots[piece.ticks[i].symbol]
-
-
-@kernel
-def _scatter(closers: Array, next_places: Array, made: Array, signals: Array) -> None:
-    for i in range(len(closers)):
-        source, target = made[i], signals[next_places[closers[i]]]
-        for j in range(len(source)):
-            target[j] = source[j]
-        next_places[closers[i]] += 1

@@ -102,9 +102,9 @@ def _columns(batches: Iterable[SignalBatch], most: int, coded: bool) -> dict[str
     """Numbers as NumPy arrays, and text as Arrow arrays."""
     import pyarrow as pa
 
-    from stream_connectors.files.arrays import text_array, to_arrow
+    from stream_connectors.files.arrays import pooled, text_array, to_arrow
 
-    columns: dict[str, Any] = {name: np.empty(most, SIGNAL[index]) for index, name in enumerate(COLUMNS)}
+    columns: dict[str, Any] = {name: pooled(most, SIGNAL[index]) for index, name in enumerate(COLUMNS)}
     done = 0
     for batch in batches:
         for start in range(0, len(batch.rows), _TILE):
@@ -112,8 +112,8 @@ def _columns(batches: Iterable[SignalBatch], most: int, coded: bool) -> dict[str
             for column, field in zip(columns.values(), SIGNAL.names or (), strict=True):
                 column[done : done + len(rows)] = rows[field]
             done += len(rows)
-    for column in columns.values():
-        column.resize(done, refcheck=False)  # the rest was never touched, and so took no memory
+    for name, column in columns.items():
+        columns[name] = column[:done] if 2 * done >= most else column[:done].copy()
     lists: dict[str, Sequence[Any]] = {"symbol": batch.symbols, "horizon": batch.horizons, "reason": REASONS}
     for name, words in lists.items():
         if words and isinstance(words[0], int):

@@ -45,10 +45,14 @@ def to_arrow(values: Array, valid: Array | None = None, kind: pa.DataType = None
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def pooled(count: int, kind: Any) -> Array:
+    """Like `np.empty`. Arrow uses its memory again, and fresh pages cost as much as reading a row does."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(kind).itemsize), kind)
+
+
 def as_rows(columns: Mapping[Any, Array], blank: Array, count: int) -> Array:
     """Rows like `blank`, which is a record or a vector, with the columns put in by name or by place."""
-    # Arrow uses its memory again, and fresh pages cost as much as reading a row does.
-    raw = np.frombuffer(pa.allocate_buffer(count * blank.nbytes), np.uint8)
+    raw = pooled(count * blank.nbytes, np.uint8)
     rows = raw.view(blank.dtype).reshape(count, *blank.shape)
     pairs = [(rows[key] if blank.dtype.names else rows[:, key], values) for key, values in columns.items()]
     # A tile stays in the processor's cache while one column after another is written into it.
