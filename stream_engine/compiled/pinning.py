@@ -106,7 +106,9 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(_PinnedType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, kind: _PinnedType, address: Any, name: str) -> Any:
     native = builder.bitcast(address, context.get_value_type(kind.plain).as_pointer())
-    return builder.load(cgutils.gep_inbounds(builder, native, 0, kind.plain.fields.index(name)))
+    field = builder.load(cgutils.gep_inbounds(builder, native, 0, kind.plain.fields.index(name)))
+    field.set_metadata("invariant.load", builder.module.add_metadata([]))  # no kernel writes there
+    return field
 
 
 @unbox(_PinnedType)  # type: ignore[untyped-decorator]
