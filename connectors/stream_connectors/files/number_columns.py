@@ -7,15 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_connectors.errors import Doubt
+from stream_connectors.errors import Doubt, InputError
 from stream_connectors.files.arrays import Array, as_text, text_array, to_numpy
 from stream_connectors.files.tables import Table, is_text, label
+from stream_connectors.ticks import PRICES
 from stream_connectors.validation import BLANKS
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 UNREADABLE = -np.inf
 
 _BLANKS = text_array(sorted(BLANKS))
+_IN_32NDS = r"^\d{2,3}'([0-2]\d|3[01])[0-35-8+]?$"  # the last digit is the first decimal of eighths
 _EXPONENTS = {"k": "e3", "m": "e6", "b": "e9"}
 
 
@@ -74,9 +76,21 @@ def _evidence(column: pa.Array) -> tuple[int, bool]:
     return int(point.sum() - comma.sum()), bool((has_comma & point & comma).any())
 
 
+def _is_in_32nds(column: pa.Array) -> bool:
+    """The apostrophe marks thousands in Switzerland, but then any digits follow it."""
+    text = _tidy(as_text(column).unique())
+    text = text.filter(pc.invert(pc.is_in(text, _BLANKS))).drop_null()
+    return len(text) > 3 and bool(pc.all(pc.match_substring_regex(text, _IN_32NDS)).as_py())
+
+
 def decide_decimals(table: Table, roles: dict[int, str]) -> dict[int, str]:
     """Each column's decimal mark: by its own values, or else by the other columns', or else further down."""
     found = {column: _evidence(table.sample(column)) for column in roles if is_text(table.sample(column))}
+    for column in found:
+        if roles[column] in PRICES and _is_in_32nds(table.sample(column)):
+            raise InputError(
+                f"{label(table, column)} looks like bond prices in 32nds, as in 110'165; write them as decimals"
+            )
     overall = sum(lead for lead, _ in found.values())
     marks = dict.fromkeys(roles, ".")
     for column, (lead, has_comma) in found.items():

@@ -373,3 +373,12 @@ def test_joined_files_may_repeat_their_header_but_not_reorder_it(read):
 def test_a_comma_at_the_end_of_a_json_line_loses_nothing(read, end):
     lines = [f'{{"ts": {1_700_000_000 + n}, "price": {n}{end}\n' for n in (1, 2, 3)]
     assert read("".join(lines), "ticks.jsonl").price.tolist() == [1, 2, 3]
+
+
+def test_prices_in_32nds_are_not_read_as_thousands(read):
+    def file(*prices):
+        return "ts,price\n" + "".join(f"{1_700_000_000 + n},{price}\n" for n, price in enumerate(prices))
+
+    with pytest.raises(InputError, match="32nds"):
+        read(file("110'165", "110'170", "110'315", "111'000"))
+    assert read(file("110'165", "110'170", "110'415", "111'000")).price.max() == 111_000
