@@ -89,7 +89,7 @@ def decide_decimals(table: Table, roles: dict[int, str]) -> dict[int, str]:
     for column in found:
         if roles[column] in PRICES and _is_in_32nds(table.sample(column)):
             raise InputError(
-                f"{label(table, column)} looks like bond prices in 32nds, as in 110'165; write them as decimals"
+                f"{label(table, column)} holds bond prices in 32nds, as in 110'165; write them as decimals"
             )
     overall = sum(lead for lead, _ in found.values())
     marks = dict.fromkeys(roles, ".")

@@ -350,6 +350,8 @@ def test_candles_that_a_chart_has_drawn_are_refused(reading, order):
     random = np.random.default_rng(0)
     walk = 100 + random.normal(0, 0.1, 201).cumsum()
     assert len(reading(**candles_of(walk[:-1], walk[1:]).round(2)[::order])) == 200
+    ramp = 100 + np.arange(200) / 100
+    assert len(reading(**candles_of(ramp, ramp + 0.02)[::order])) == 200
 
     closes = (walk[:-1] + walk[1:]) / 2
     opens = pd.Series(np.r_[walk[0], closes[:-1]]).ewm(alpha=0.5, adjust=False).mean().to_numpy()
