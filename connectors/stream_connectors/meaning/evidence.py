@@ -104,7 +104,7 @@ class Evidence:
             bodies, steps = (closes - opens)[self._order], self._steps(opens)
             first, second = bodies[:-1][self._same_symbol], bodies[1:][self._same_symbol]
             # A Heikin-Ashi candle opens halfway along the one before, which may be the row above or below.
-            # Only clearly larger bodies tell: rounding blurs small ones. A ramp or a short cycle fits by chance.
+            # Only clearly larger bodies tell: small ones are blurred, and a ramp or a cycle fits by chance.
             halfway = len(np.unique(bodies)) > 10 and any(
                 _nearly_all(np.abs(shift / body - 0.5)[np.abs(body) > 1.1 * np.abs(other)] < 0.25)
                 for shift, body, other in ((steps, first, second), (-steps, second, first))
