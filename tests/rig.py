@@ -33,6 +33,7 @@ def steps_at(prices, members=1):
     rows, signals = np.zeros(count, STEP), np.zeros(count, SIGNAL)
     rows["seq"] = rows["unbroken"] = np.arange(1, count + 1)
     rows["ts"], rows["members"], rows["bid"], rows["ask"] = rows["seq"] * 10**9, members, np.nan, np.nan
+    rows["seats"] = 1 + np.arange(rows["seats"].shape[1])
     rows["price"] = signals["price"] = prices
     moves = np.diff(np.log(prices))
     rows["move"][1:] = np.where(abs(moves) < 1e-12, 0, moves)

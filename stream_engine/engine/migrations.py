@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from stream_engine.compiled.kernel import Array
+from stream_engine.config.neighbours import NeighbourConfig
 from stream_engine.engine.network_migration import migrate_networks
 from stream_engine.engine.snapshot import Snapshot, by_field, unsound
 from stream_engine.evaluation import tallies
 from stream_engine.market.clock import EARLY_TICKS
 from stream_engine.market.repeats import REMEMBERED
+from stream_engine.models.neighbours.model import WIDEST
+from stream_engine.models.neighbours.selectors import LEVEL_GRADE, build_search, top_grade
 from stream_engine.models.network.model import Network
 from stream_engine.records.signals import SIGNAL
 
@@ -66,6 +69,8 @@ def migrate(snapshot: Snapshot, targets: dict[str, Array], network: Network, slo
     if not isinstance(horizon, int):
         raise unsound("its horizon is not a number of steps")
     try:
+        if snapshot.config.basket_width > WIDEST:
+            _narrow_windows(move, snapshot.config.neighbours)
         for part in (_market, _queue, _receptors, _neighbours, _decision, _scores):
             part(move, horizon)
         migrate_networks(move.__getitem__, network, slots, horizon)
@@ -130,6 +135,31 @@ def _receptors(move: _Move, horizon: int) -> None:
     for slot, stored in enumerate(move["receptors.clock.stored"].tolist()):
         for number in range(max(stored - due.shape[1], 0), stored):
             seqs[slot, number % seqs.shape[1]] = max(due[slot, number % due.shape[1]] - horizon, 0)
+
+
+def _narrow_windows(move: _Move, config: NeighbourConfig) -> None:
+    """A window had every member of a basket. It keeps those that have the first seats, in finer grades."""
+    search, length = build_search(config, config.windows), max(config.windows)
+    members = move["neighbours.status.members"].clip(1)
+    kept = np.minimum(members, WIDEST)[:, None]
+    lags, seats = np.divmod(np.arange(length * WIDEST), kept)
+    entries = lags * members[:, None] + seats
+    finer = np.array(
+        [top_grade(search, min(m, WIDEST)) / max(top_grade(search, m), 1) for m in members.tolist()]
+    )
+    for name, axis, level in (
+        ("window", 1, 0),
+        ("columns", 1, LEVEL_GRADE),
+        ("asked_windows", 2, LEVEL_GRADE),
+    ):
+        old = np.moveaxis(move[f"neighbours.{name}"], axis, -1)
+        spread = (slice(None), *[None] * (old.ndim - 2))
+        grades = np.take_along_axis(old, entries[spread], -1).astype(float) - level
+        grades = np.ceil((abs(grades) - 0.5) * finer[spread][..., None]).clip(0, LEVEL_GRADE - 1) * np.sign(
+            grades
+        )
+        move.stored[f"neighbours.{name}"] = np.moveaxis((grades + level).astype(old.dtype), -1, axis)
+    move.stored["neighbours.status.members"] = kept[:, 0]
 
 
 def _neighbours(move: _Move, horizon: int) -> None:

@@ -161,5 +161,5 @@ def _close(piece: Piece, state: BarState, slot: int, closer: int, tape_end: int)
 
     now, before = state.basket_now[slot], state.basket_before[slot]
     for j in range(1, len(returns)):
-        returns[j] = np.log(now[j]) - np.log(before[j]) if before[j] > 0 else 0.0
+        returns[j] = np.log(now[j]) - np.log(before[j]) if 0 < before[j] != now[j] else 0.0
         before[j] = now[j]

@@ -45,3 +45,11 @@ def test_ticks_that_a_format_1_state_has_learned_are_repeats():
     table = ticks(CASES[name]["symbols"])[: LEARNED + 100]
     overlapping, new = (Engine.restore(snapshot).replay(table[start:]) for start in (LEARNED - 5000, LEARNED))
     pd.testing.assert_frame_equal(overlapping, new)
+
+
+def test_the_windows_of_a_wide_basket_keep_their_first_members():
+    snapshot = Snapshot.from_bytes(gzip.decompress((FIXTURES / "format-1-wide.state.gz").read_bytes()))
+    closest = Engine.restore(snapshot).explain("A")["neighbours"]["matches"][0]
+    as_released = [[0, -1.24, 0, 1.92, 0], [0.31, 0, 0, 0, 0], [-0.65, 0, 0.31, 0.65, 0]]
+    assert closest["ts"] == "2024-01-02T01:06:41.568000Z"
+    assert closest["window"] == [pytest.approx(returns, rel=0.1) for returns in as_released]

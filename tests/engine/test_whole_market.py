@@ -68,6 +68,7 @@ def test_the_one_leader_of_a_large_basket_is_found():
     assert skill(signals.query("symbol == 'S00'")) > 0.15
     assert [(row["leader"], row["follower"]) for row in engine.leads() if row["sure"]] == [("S25", "S00")]
     assert next(iter(engine.influences("S00")["symbols"])) == "S25"
+    assert skill(signals.query("symbol == 'S00'")[700:].dropna(), "p_neighbours") > 0.05
     assert any(name.startswith("S25.") for name in engine.explain("S00")["pushes"]["inputs"])
 
 

@@ -12,14 +12,16 @@ from stream_engine.models.neighbours.selectors import CORRELATION, LADDER, LEVEL
 from stream_engine.records.iso_times import iso_time
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.stage import ANY_NUMBER, SIGN, Limits
-from stream_engine.records.steps import Piece, lessons_of, step_count
+from stream_engine.records.steps import SEATS, Piece, lessons_of, step_count
 
 MATCHES_SHOWN = 10
+WIDEST = 1 + SEATS  # in more dimensions no window would be near, and each step would cost more
 
 
 class Placed(NamedTuple):
     own: MemorySettings
     column: int
+    returns: Array  # scratch
 
 
 class Neighbours(Model[Memory]):
@@ -29,10 +31,10 @@ class Neighbours(Model[Memory]):
 
     def __init__(self, config: Config, column: int) -> None:
         own = config.neighbours
-        studies = Lanes(config).horizon_studies
-        blank, settings = build_memory(own, own.windows, len(config.horizons), studies, config.basket_width)
+        studies, width = Lanes(config).horizon_studies, min(config.basket_width, WIDEST)
+        blank, settings = build_memory(own, own.windows, len(config.horizons), studies, width)
         blank.status["last_stored"] = max(own.windows) - 1  # the first windows are not full yet
-        super().__init__(_advance, blank, Placed(settings, column))
+        super().__init__(_advance, blank, Placed(settings, column, np.zeros(width, np.float32)))
 
     def limits(self) -> Limits:
         free = ["window", "times", "asked.ts", "studied.ts", "distances"]
@@ -93,10 +95,12 @@ def _advance(piece: Piece, memory: Memory, placed: Placed) -> None:
             is_studied = lesson.outcome and lesson.study >= 0 and lesson.lane < horizons
             if is_studied and memory.studied[slot, lesson.study].number:
                 teach(memory, slot, lesson.lane, lesson.study, lesson.outcome, lesson.study_overlap)
-        returns = piece.returns[i][: step.members]
+        returns = placed.returns[: step.members]
+        for j in range(len(returns)):
+            returns[j] = piece.returns[i, step.seats[j - 1] if j else 0]
         if _has_moved(returns):  # a level step leaves the window, and so the forecast, as it was
-            memory.status[slot].members = step.members
-            _slide(memory.window[slot], returns, settings.top_grades[step.members])
+            memory.status[slot].members = len(returns)
+            _slide(memory.window[slot], returns, settings.top_grades[len(returns)])
             ask(memory, slot, step.ts, settings)
         for horizon in range(horizons):
             piece.opinions[i, horizon, column] = memory.p_up[slot, horizon]

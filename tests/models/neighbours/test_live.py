@@ -82,10 +82,10 @@ def test_abstains_on_flat_prices():
 
 
 def test_the_widest_windows_do_not_overflow():
-    extremes = np.where(np.arange(200) % 2, 8.0, -8.0)[:, None] * np.ones(32)
+    extremes = np.where(np.arange(200) % 2, 8.0, -8.0)[:, None] * np.ones(5)
     extremes[:, 0] = 8  # so that no window is turned over
     model, _ = model_after(steps_of(extremes), windows=[63])
-    assert 0 <= model.state.distances.min() < 30_000 < model.state.distances.max()
+    assert 0 <= model.state.distances.min() < 20_000 < model.state.distances.max()
 
 
 def test_explains_with_the_times_and_outcomes_of_past_windows():
