@@ -38,6 +38,7 @@ class ReaderOptions:
             features=settings.features,
             candle_time=settings.candle_time,
             interleave=live or bool(settings.basket),
+            basket=bool(settings.basket),
         )
 
 

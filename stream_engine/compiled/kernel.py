@@ -22,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one row of a record array; kernels read its fields as attributes
 
+CORES: int = numba.config.NUMBA_NUM_THREADS  # those that this process may run on
+
 _OWN_IMPORT = re.compile(r"^from (stream_(?:engine|connectors)\.[\w.]+) import", re.MULTILINE)
 _NOT_KEPT = "%s cannot be written to; to keep them, set STREAM_ENGINE_CACHE to a folder that can."
 _OPTIONS = {

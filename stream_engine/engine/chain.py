@@ -18,7 +18,7 @@ from stream_engine.records.steps import NOBODY, Piece, Sizes, blank_piece
 
 PIECE = 1024  # ticks: they stay in cache from one stage to the next
 MOST_THREADS = 4  # more would only wait for the slowest leg
-_WORTH_THREADS = 2**16  # ticks times horizons
+_WORTH_THREADS = 8192  # ticks times horizons
 _WORTH_SORTING = 256
 _STAGES_A_LEG = 2
 

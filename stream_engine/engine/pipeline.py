@@ -1,7 +1,6 @@
 """The stages of an engine at work: symbols come and go, ticks go in, and signals come out."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
@@ -10,6 +9,7 @@ import msgspec
 from stream_connectors.errors import InputError
 from stream_connectors.ticks import TickBatch
 from stream_connectors.validation import symbol_name
+from stream_engine.compiled.kernel import CORES
 from stream_engine.config.engine import Config
 from stream_engine.decision.gate import Gate
 from stream_engine.decision.mixer import Mixer
@@ -43,7 +43,7 @@ class Pipeline:
             raise InputError(
                 f"settings go in a Config or by keyword, as in Engine(horizon=10), not {config!r}"
             )
-        self.threads = min(os.cpu_count() or 1, MOST_THREADS)  # for large batches; they change no result
+        self.threads = min(CORES, MOST_THREADS)  # for large batches; they change no result
         self.extra = extra if extra is None or isinstance(extra, Extra) else Extra(extra)
         self._build(Config.build(msgspec.to_builtins(config or Config()) | settings))
 

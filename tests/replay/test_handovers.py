@@ -10,6 +10,7 @@ import pytest
 from stream_connectors.errors import InputError
 from stream_connectors.files import merging
 from stream_connectors.files import reader as files
+from stream_connectors.files.reader import TickReader
 from stream_connectors.messages.payloads import PayloadDecoder
 from stream_engine import Engine
 from stream_engine.cli.engine_options import EngineOptions
@@ -215,3 +216,13 @@ def test_prices_on_whole_minutes_are_refused_beside_a_finer_member(by, monkeypat
     with pytest.raises(InputError, match="--candle-time"):
         by.files(*tables, basket=["all"])
     assert by.files(*tables, basket=["all"], candle_time="close").keys() == {"A", "SLOW"}
+
+
+def test_files_of_unlike_paces_may_be_fed_together_outside_a_basket(tmp_path):
+    ticks = ticks_of(0)
+    ticks.to_csv(tmp_path / "fine.csv", index=False)
+    candles(ticks, 60, "SLOW")[["ts", "symbol", "price"]].to_csv(tmp_path / "slow.csv", index=False)
+    reader = TickReader(sorted(tmp_path.glob("*.csv")), interleave=True)
+    assert sum(len(batch.rows) for batch in reader) > len(ticks)
+    with pytest.raises(InputError, match="foretell"):
+        list(TickReader(sorted(tmp_path.glob("*.csv")), interleave=True, basket=True))

@@ -39,7 +39,8 @@ Result = TypeVar("Result")
 class TickReader:
     """Iterates the ticks of some files in batches, merged by time. `-` is standard input.
 
-    With `interleave`, the symbols in one file are put in order of time among each other too.
+    With `interleave`, the symbols in one file are put in order of time among each other too. With `basket`,
+    no file may have prices that would foretell another's.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class TickReader:
         features: Sequence[str] = (),
         candle_time: str | None = None,
         interleave: bool = False,
+        basket: bool = False,
     ) -> None:
         self._paths = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         for path in self._paths:
@@ -65,6 +67,7 @@ class TickReader:
         self._symbol = None if symbol is None else symbol_name(symbol)
         self._zone, self._given, self._has_paths = find_zone(tz), parse_columns(columns), bool(fields)
         self._candle_time, self._interleave, self._look_first = candle_time, interleave, interleave
+        self._basket = basket
         self._tallies: list[Tally] = []
         self._layouts: dict[str, Layout] = {}
         self._sources: list[Source] = []
@@ -131,7 +134,7 @@ class TickReader:
     def _merged(self, streams: Sequence[merging.Batches], names: list[str]) -> merging.Batches:
         batches = merging.merged([merging.tagged(stream, place) for place, stream in enumerate(streams)])
         batches = map(Handovers(names).check, merging.without_repeats(batches, self._tallies[0]))
-        return of_one_length(batches, False) if self._interleave and self._candle_time != "close" else batches
+        return of_one_length(batches, False) if self._basket and self._candle_time != "close" else batches
 
     def _refuse_undated_closes(self, names: list[str]) -> None:
         """The engine guards whole candles, but cannot tell their bare closes from ticks."""
