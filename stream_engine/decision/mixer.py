@@ -14,7 +14,7 @@ from stream_engine.compiled.kernel import Array, inline, kernel
 from stream_engine.compiled.lines import copy_lines, dot_lines, in_lines, whole_lines
 from stream_engine.compiled.maths import clip, dot, fading, follow, logit, sigmoid
 from stream_engine.config.engine import Config
-from stream_engine.models.least_squares import Fit, observe
+from stream_engine.models.least_squares import Fit, observe, tangent
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.signals import OPINIONS
 from stream_engine.records.stage import ByLane, ByPlace, Stage
@@ -147,8 +147,8 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
 
 @inline
 def _stack(fit: Fit, log_odds: Array, went_up: bool, weight: float, variances: Array) -> None:
-    chance = sigmoid(dot_lines(fit.weights, log_odds))
-    observe(fit, log_odds, weight * max(chance * (1 - chance), 0.02), weight * (went_up - chance))
+    curvature, error = tangent(dot_lines(fit.weights, log_odds), went_up)
+    observe(fit, log_odds, weight * curvature, weight * error)
     for j in range(len(variances)):
         if fit.covariance[j, j] < variances[j]:
             fit.covariance[j, j] += weight * STACK_DRIFT * variances[j]

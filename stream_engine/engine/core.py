@@ -106,7 +106,7 @@ class Engine(Pipeline):
                 self._build(config.with_symbols(symbols))
             watch = self.order_watch()
             empty = SignalBatch([], self.horizons, np.zeros(0, SIGNAL))
-            steps = sum(len(batch.rows) for batch in batches) + self._stages.sizes.basket_members
+            steps = self._stages.sizes.most_steps(sum(len(batch.rows) for batch in batches))
             signals = signal_frame(
                 map(self.process, batches) if batches else [empty], steps * len(self.horizons)
             )

@@ -12,7 +12,7 @@ class Made:
     """The signals and trades of a batch, in the order in which its ticks were run."""
 
     def __init__(self, ticks: int, sizes: Sizes) -> None:
-        most = ticks + sizes.basket_members
+        most = sizes.most_steps(ticks)
         self._closers = np.empty(most, np.int64)  # for each step, the place of the tick that closed it
         self._signals = np.empty((most, sizes.horizons * SIGNAL.itemsize), np.uint8)  # bytes copy sooner
         self._trades: list[Array] = []

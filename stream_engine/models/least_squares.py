@@ -10,12 +10,22 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
 from stream_engine.compiled.lines import add_times, copy_lines, dot_lines, lines
+from stream_engine.compiled.maths import sigmoid
+
+LEAST_CURVATURE = 0.02
 
 
 class Fit(NamedTuple):
     weights: Array  # cut to those that have been in use
     covariance: Array
     gain: Array  # scratch
+
+
+@inline
+def tangent(log_odds: float, went_up: float) -> tuple[float, float]:
+    """The curvature and the error with which least squares makes a Newton step for a logistic forecast."""
+    chance = sigmoid(log_odds)
+    return max(chance * (1 - chance), LEAST_CURVATURE), went_up - chance
 
 
 @inline

@@ -165,9 +165,12 @@ class Sizes(NamedTuple):
     horizons: int = 1
     models: int = 1
 
+    def most_steps(self, ticks: int) -> int:
+        return ticks + self.basket_members
+
 
 def blank_piece(ticks: int, sizes: Sizes) -> Piece:
-    steps = ticks + sizes.basket_members
+    steps = sizes.most_steps(ticks)
     lessons = steps * sizes.lanes * LESSONS_A_STEP
     return Piece(
         np.zeros(1, COUNTS),

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
 from stream_engine.compiled.lines import add_times, copy_lines, dot_lines, in_lines, whole_lines
-from stream_engine.compiled.maths import copy_into, sigmoid
+from stream_engine.compiled.maths import copy_into
 from stream_engine.config.network import NetworkConfig
 from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, remove
 from stream_engine.models.network.nodes import activate, gaussian, mean_shares, place_for
@@ -19,7 +19,6 @@ YOUTH = 128  # samples for which a node is safe from deletion
 RIDGE_EVERY = 8  # samples between visits to one weight's penalty
 EARLY = 1000  # samples, at each of which one is visited
 ROUNDING = 100.0  # in the last place of a variance: what a round of visits can add up to
-LEAST_CURVATURE = 0.02
 DOUBT = 1.0  # variances: what a squared weight has beyond this is its own, whatever its pool says
 WIDEST_PRIOR = 4.0  # of log odds; with a wider one, Newton steps can overshoot and run away
 OWN_PRIOR, POOL_PRIOR = 3.0, 0.3  # in samples of a weight: how firmly each leans on the level above it
@@ -117,13 +116,6 @@ def with_nodes(settings: NetworkSettings, nodes: int) -> NetworkSettings:
 @inline
 def fit_of(state: NetworkState, slot: int, settings: NetworkSettings, inputs: int) -> Fit:
     return Fit(state.weights[slot, : settings.nodes + inputs], state.covariance[slot], settings.gain)
-
-
-@inline
-def tangent(log_odds: float, went_up: float) -> tuple[float, float]:
-    """The curvature and the error with which least squares makes a Newton step for a logistic forecast."""
-    chance = sigmoid(log_odds)
-    return max(chance * (1 - chance), LEAST_CURVATURE), went_up - chance
 
 
 @inline

@@ -9,14 +9,13 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline
 from stream_engine.compiled.lines import add_times, clear_lines, copy_lines, dot_lines, lines
-from stream_engine.models.least_squares import Fit, follow_pulls, observe, remove
+from stream_engine.models.least_squares import Fit, follow_pulls, observe, remove, tangent
 from stream_engine.models.network.learning import (
     NetworkSettings,
     NetworkState,
     adapt,
     fit_of,
     node_output,
-    tangent,
     with_nodes,
 )
 from stream_engine.models.network.state import LadderSettings, LadderState, networks_of, spread_weights

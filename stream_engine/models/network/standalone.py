@@ -14,7 +14,7 @@ from stream_engine.compiled.kernel import Array, bind, inline, kernel
 from stream_engine.compiled.lines import dot_lines
 from stream_engine.compiled.maths import copy_into
 from stream_engine.config.network import NetworkConfig
-from stream_engine.models.least_squares import observe
+from stream_engine.models.least_squares import observe, tangent
 from stream_engine.models.network.learning import (
     NetworkSettings,
     NetworkState,
@@ -23,7 +23,6 @@ from stream_engine.models.network.learning import (
     fit_of,
     network_settings,
     node_output,
-    tangent,
 )
 
 Features = Mapping[Any, Any]
