@@ -18,7 +18,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-from stream_engine.compiled.kernel import Array, inline
+from stream_engine.compiled.kernel import Array, inline, view
 
 Line: TypeAlias = Any
 
@@ -67,20 +67,37 @@ class _Vector(models.PrimitiveModel):  # type: ignore[misc]
 
 @intrinsic  # type: ignore[untyped-decorator]
 def lines(_: Any, array: Any) -> Any:
-    """The array must be made `in_lines`, or be the start of a row of one. A part of a line counts as one."""
+    """The array must be made `in_lines`. The view never reaches past it, and bounds checks refuse a rest."""
     kind = types.Array(_LineType(array.dtype), array.ndim, "C", aligned=False)
 
     def write(context: Any, builder: Any, _: Any, values: Any) -> Any:
         plain, lined = context.make_array(array)(context, builder, values[0]), context.make_array(kind)
         *shape, last = cgutils.unpack_tuple(builder, plain.shape)
-        word, count = last.type, kind.dtype.count
-        shape.append(builder.udiv(builder.add(last, word(count - 1)), word(count)))
+        word, count = last.type, last.type(kind.dtype.count)
+        if context.enable_boundscheck:
+            with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, builder.urem(last, count))):
+                context.call_conv.return_user_exc(builder, IndexError, ("the array ends inside a line",))
+        shape.append(builder.udiv(last, count))
         strides = [*cgutils.unpack_tuple(builder, plain.strides)[:-1], word(_BYTES)]
-        view = lined(context, builder)
-        data = builder.bitcast(plain.data, view.data.type)
-        return populate_array(view, data, shape, strides, word(_BYTES), None)._getvalue()
+        result = lined(context, builder)
+        data = builder.bitcast(plain.data, result.data.type)
+        return populate_array(result, data, shape, strides, word(_BYTES), None)._getvalue()
 
     return (kind(array), write) if array.layout == "C" else None
+
+
+@view
+def first_lines(array: Array, count: int) -> Array:
+    """The first `count` numbers, and the rest of the line that they end in."""
+    start: Array = array[: count + -count % _numbers_in_a_line(array)]
+    return start
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _numbers_in_a_line(_: Any, array: Any) -> Any:
+    return types.intp(array), lambda context, *_: context.get_constant(
+        types.intp, _LineType(array.dtype).count
+    )
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -109,11 +109,8 @@ def _advance(piece: Piece, state: MixerState, settings: MixerSettings) -> None:
                 lane, place, went_up = lesson.lane, lesson.place, lesson.outcome > 0
                 _retrust(state.trust[slot, lane], state.chances[slot, place], went_up, lesson.weight)
                 if lesson.study >= 0:
-                    fit = Fit(
-                        state.weights[slot, lane, : len(settings.variances)],
-                        state.covariance[slot, lane],
-                        settings.gain,
-                    )
+                    used = len(settings.variances)
+                    fit = Fit(used, state.weights[slot, lane], state.covariance[slot, lane], settings.gain)
                     _stack(fit, state.log_odds[slot, place], went_up, lesson.study_weight, settings.variances)
 
         for horizon in range(horizons):

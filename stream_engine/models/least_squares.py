@@ -16,7 +16,8 @@ LEAST_CURVATURE = 0.02
 
 
 class Fit(NamedTuple):
-    weights: Array  # cut to those that have been in use
+    used: int  # how many weights have been in use
+    weights: Array  # cut to the lines that hold those
     covariance: Array
     gain: Array  # scratch
 
@@ -64,7 +65,7 @@ def remove(fit: Fit, index: int) -> None:
     share = 1 / _select(fit, index)
     _correct(fit, -share * fit.weights[index], share)
     fit.weights[index] = 0.0
-    for j in range(len(fit.weights)):
+    for j in range(fit.used):
         fit.covariance[index, j] = fit.covariance[j, index] = 0.0
 
 
@@ -85,7 +86,7 @@ def insert(fit: Fit, index: int, products: Array, ridge: float, pull: float) -> 
 def forget(fit: Fit, kept: float) -> None:
     """Scales the weight of everything so far, penalties included."""
     rows = lines(fit.covariance)
-    for i in range(len(fit.weights)):
+    for i in range(fit.used):
         for k in range(rows.shape[1]):
             rows[i, k] *= 1 / kept
 
@@ -93,7 +94,7 @@ def forget(fit: Fit, kept: float) -> None:
 @inline
 def _find_gain(fit: Fit, vector: Array) -> None:
     """gain = vector·covariance. Even and odd rows are summed apart, to halve the wait for each sum."""
-    rows, gain, count = lines(fit.covariance), lines(fit.gain), len(fit.weights)
+    rows, gain, count = lines(fit.covariance), lines(fit.gain), fit.used
     for k in range(len(lines(fit.weights))):
         even, odd = vector[count - 1] * rows[count - 1, k] if count % 2 else 0.0, 0.0
         for pair in range(count // 2):
@@ -122,5 +123,5 @@ def _correct(fit: Fit, step: float, shrinkage: float) -> None:
         gain[k] *= np.sqrt(abs(shrinkage))
     for k in range(len(weights)):
         line = gain[k] * (-1.0 if shrinkage > 0 else 1.0)
-        for i in range(len(fit.weights)):
+        for i in range(fit.used):
             rows[i, k] += fit.gain[i] * line

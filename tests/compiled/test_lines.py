@@ -1,10 +1,12 @@
 """Arithmetic on lines against NumPy's."""
 
+from contextlib import suppress
+
 import numba
 import numpy as np
 import pytest
 
-from stream_engine.compiled.lines import aligned, in_lines, lines, total
+from stream_engine.compiled.lines import aligned, first_lines, in_lines, lines, total
 
 
 @numba.njit
@@ -17,10 +19,29 @@ def formula(left, right, results):
     return total(products)
 
 
+@numba.njit
+def formula_over(count, left, right, results):
+    return formula(first_lines(left, count), right, results)
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.float64, np.int16])
-def test_lines_work_like_numbers_and_a_part_of_one_counts_whole(kind):
+def test_lines_work_like_numbers(kind):
     left, right = in_lines(np.random.default_rng(0).integers(-9, 9, (2, 70)).astype(kind))
     results = aligned((2, len(left)), kind)
-    assert formula(left[:65], right, results) == left @ right
+    assert formula_over(65, left, right, results) == left @ right
     assert (results == [3 * left - right + 1, np.minimum(abs(left), right) * (left < 2)]).all()
     assert results.ctypes.data % 64 == 0
+
+
+def fill(array):
+    for k in range(len(lines(array))):
+        lines(array)[k] = 1
+
+
+def test_lines_never_reach_past_their_array():
+    memory = np.zeros(16)
+    with suppress(IndexError):  # where all kernels have bounds checks
+        numba.njit(fill)(memory[:13])
+    assert not memory[13:].any()
+    with pytest.raises(IndexError, match="inside a line"):
+        numba.njit(fill, boundscheck=True)(memory[:13])

@@ -39,12 +39,12 @@ def test_every_change_is_exact(changes, seed):
     random = np.random.default_rng(seed)
     inputs, targets, weights = random.normal(size=(30, 5)), random.normal(size=30), random.random(30)
     ridges = random.uniform(0.1, 2, 5)
-    fit = Fit(in_lines(np.zeros(5))[:5], in_lines(np.diag(1 / ridges)), in_lines(np.zeros(5)))
+    fit = Fit(5, in_lines(np.zeros(5)), in_lines(np.diag(1 / ridges)), in_lines(np.zeros(5)))
     for i, x in enumerate(inputs):
         changes.forget(fit, 0.97)
         weights[:i] *= 0.97
         ridges *= 0.97
-        changes.observe(fit, in_lines(x), weights[i], weights[i] * (targets[i] - x @ fit.weights))
+        changes.observe(fit, in_lines(x), weights[i], weights[i] * (targets[i] - x @ fit.weights[:5]))
     assert_solves(fit, inputs, targets, weights, ridges)
 
     for amount in (3.0, -2.5):
@@ -58,7 +58,7 @@ def test_every_change_is_exact(changes, seed):
 
     inputs[:, 3], ridges[3] = random.normal(size=30), 0.7
     weighted = weights * inputs[:, 3]
-    changes.insert(fit, 3, in_lines(weighted @ inputs), 0.7, weighted @ (targets - inputs @ fit.weights))
+    changes.insert(fit, 3, in_lines(weighted @ inputs), 0.7, weighted @ (targets - inputs @ fit.weights[:5]))
     assert_solves(fit, inputs, targets, weights, ridges)
 
 

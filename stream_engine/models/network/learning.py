@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline
-from stream_engine.compiled.lines import add_times, copy_lines, dot_lines, in_lines, whole_lines
+from stream_engine.compiled.lines import (
+    add_times,
+    clear_lines,
+    copy_lines,
+    dot_lines,
+    first_lines,
+    in_lines,
+    whole_lines,
+)
 from stream_engine.compiled.maths import copy_into
 from stream_engine.config.network import NetworkConfig
 from stream_engine.models.least_squares import Fit, add_ridge, forget, insert, remove
@@ -101,10 +109,9 @@ def network_settings(
 @inline
 def node_output(state: NetworkState, slot: int, settings: NetworkSettings, point: Array) -> float:
     """Leaves the nodes' distances in scratch, and their activations at the start of the terms."""
-    activate(
-        state.centres[slot], state.widths[slot], point, settings.distances[: settings.nodes], settings.terms
-    )
-    return dot_lines(settings.terms[: settings.nodes], state.weights[slot])
+    activations = first_lines(settings.terms, settings.nodes)
+    activate(state.centres[slot], state.widths[slot], point, settings.distances, activations)
+    return dot_lines(activations, state.weights[slot])
 
 
 @inline
@@ -115,7 +122,8 @@ def with_nodes(settings: NetworkSettings, nodes: int) -> NetworkSettings:
 
 @inline
 def fit_of(state: NetworkState, slot: int, settings: NetworkSettings, inputs: int) -> Fit:
-    return Fit(state.weights[slot, : settings.nodes + inputs], state.covariance[slot], settings.gain)
+    used = settings.nodes + inputs
+    return Fit(used, first_lines(state.weights[slot], used), state.covariance[slot], settings.gain)
 
 
 @inline
@@ -162,8 +170,7 @@ def _found(
     state.counts[slot].founded += 1
 
     products, pull = settings.terms[: len(fit.weights)], 0.0
-    for j in range(len(products)):
-        products[j] = 0.0
+    clear_lines(products, 0)
     for row in range(state.recent_weights.shape[1]):
         terms, square = state.recent_terms[slot, row], 0.0
         for dimension in range(dimensions):
@@ -198,7 +205,7 @@ def _renew_ridge(state: NetworkState, slot: int, settings: NetworkSettings, fit:
 
     That bounds the covariance, however long a term lies idle.
     """
-    counts, ridges = state.counts[slot], state.ridges[slot, : len(fit.weights)]
+    counts, ridges = state.counts[slot], state.ridges[slot, : fit.used]
     counts.visits = index = counts.visits + 1 if counts.visits + 1 < len(ridges) else 0
     if index == 0:
         kept, counts.unfaded = max(settings.forgetting**counts.unfaded, 0.01), 0
@@ -232,7 +239,7 @@ def _pooled_variance(
     if not settings.logistic:
         return float(prior)
     squares, determined = POOL_PRIOR * prior, POOL_PRIOR
-    for j in range(len(fit.weights)):
+    for j in range(fit.used):
         if pools[j] == pools[index] and ridges[j]:
             squares += fit.weights[j] ** 2
             determined += _determined(ridges, fit, j)

@@ -8,7 +8,7 @@ in the covariance, and then the weights follow the sum. A block of one lesson is
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline
-from stream_engine.compiled.lines import add_times, clear_lines, copy_lines, dot_lines, lines
+from stream_engine.compiled.lines import add_times, clear_lines, copy_lines, dot_lines, first_lines, lines
 from stream_engine.models.least_squares import Fit, follow_pulls, observe, remove, tangent
 from stream_engine.models.network.learning import (
     NetworkSettings,
@@ -43,7 +43,7 @@ def study(state: LadderState, settings: LadderSettings, slot: int, lesson: Recor
     for k in range(len(inputs)):
         pulls[k] += pull * inputs[k]
         errors[k] = kept * errors[k] + ECHO_RATE * pull * inputs[k] + 1e-20  # clear of slow subnormal numbers
-    add_times(state.node_pulls[slot, lane, : learning.nodes], pull, learning.terms)
+    add_times(first_lines(state.node_pulls[slot, lane], learning.nodes), pull, learning.terms)
     for j in range(len(OWN_TERMS)):
         state.own_pulls[slot, lane, j] += pull * own_terms[j]
 
@@ -75,8 +75,8 @@ def _take_block(
     """Lays the last lesson and the pulls out as the fit has its terms, and starts the sums afresh."""
     block, order, nodes = state.blocks[slot, lane], state.order[slot], learning.nodes
     terms, pulls, input_pulls = learning.terms, settings.pulls, state.input_pulls[slot, lane]
-    copy_lines(pulls[:nodes], state.node_pulls[slot, lane])
-    clear_lines(terms, len(lines(terms[:nodes])))  # another symbol may have more of them
+    copy_lines(first_lines(pulls, nodes), state.node_pulls[slot, lane])
+    clear_lines(terms, len(lines(first_lines(terms, nodes))))  # another symbol may have more of them
     for term in range(state.layout[slot].terms):
         index = np.uint16(order[term])
         terms[nodes + term], pulls[nodes + term] = row[index], input_pulls[index]

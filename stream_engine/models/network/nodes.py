@@ -10,13 +10,13 @@ FAR = 16.0  # squared widths from its centre beyond which a node is silent
 
 @inline
 def activate(centres: Array, widths: Array, point: Array, distances: Array, activations: Array) -> None:
-    """Of as many nodes as `distances` has room for. A width of 0 marks a free place, which stays silent.
+    """Of as many nodes as `activations` has room for. A width of 0 marks a free place, which stays silent.
 
     A squared distance is a mean over the dimensions, or with many of them every input would be far from
     every centre.
     """
     centre_lines, width_lines = lines(centres), lines(widths)
-    for k in range(len(lines(distances))):
+    for k in range(len(lines(activations))):
         square = 0.0
         for dimension in range(len(centres)):
             gap = point[dimension] - centre_lines[dimension, k]
