@@ -79,7 +79,7 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
         slot, bar = entry.slot, state.bar[entry.slot]
         if bar_ns and (entry.taken or tick.kind == CLOSE_BAR):  # a basket's members close together
             for member in state.basket[slot]:
-                if member != NOBODY and state.bar[member].ticks and state.bar[member].end <= entry.ts:
+                if member != NOBODY and _is_over(state.bar[member], entry.ts, member == slot, bar_ns):
                     _close(piece, state, member, i, i)
         if not entry.taken:
             continue
@@ -88,9 +88,18 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
         if entry.priced:
             _add(state, slot, tick, entry, bar_ns)
         entry.era += bar.turned
+        entry.rounded = bar.rounded
         show_prices(state.book[slot], entry)
         if bar_ticks and bar.ticks >= bar_ticks:
             _close(piece, state, slot, i, i + 1)
+
+
+@inline
+def _is_over(bar: Record, ts: int, by_own_time: bool, bar_ns: int) -> bool:
+    """Another member closes only a bar that its owner's time has reached. A clock that runs ahead would
+    otherwise drive the owner a bar further into the future with each tick.
+    """
+    return bool(bar.ticks and bar.end <= ts and (by_own_time or bar.ts >= bar.end - bar_ns))
 
 
 @inline
@@ -150,6 +159,7 @@ def _close(piece: Piece, state: BarState, slot: int, closer: int, tape_end: int)
     bar.seq += 1
     step.slot, step.seq, step.ts, step.era, step.members = slot, bar.seq, bar.end, bar.era, bar.members
     step.tick, step.tape_end = closer, tape_end
+    step.rounded = bar.rounded and tape_end > closer and is_whole_second(bar.end)  # a time bar's end is exact
     step.stale = bar.stale or piece.ticks[closer].kind == STALE
     step.turns_to_quotes, bar.turn_shown = bar.turned and not bar.turn_shown, bar.turned
     show_prices(book, step)

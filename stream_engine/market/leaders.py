@@ -29,7 +29,7 @@ _BETTER = 1.4  # a newcomer's lead must be this many times that of the member wh
 # Of each member, the symbol itself first: its recent returns, and the means of their products with
 # themselves, with the symbol's recent returns, and with the symbol's next return.
 RECENT, SQUARE, WITH_OWN, WITH_NEXT = range(4)
-FOLLOWER = np.dtype([("steps", "i8"), ("square_return", "f8"), ("rounded", "i8")])
+FOLLOWER = np.dtype([("steps", "i8"), ("square_return", "f8")])
 SEAT = np.dtype(
     [
         ("member", "i8"),  # its place in the symbol's basket
@@ -95,9 +95,7 @@ def _advance(piece: Piece, state: LeaderState, settings: LeaderSettings) -> None
             if entry.taken and entry.priced:
                 if entry.ts != state.pulse[entry.slot].ts:
                     state.earlier[entry.slot] = state.pulse[entry.slot]
-                elif is_whole_second(entry.ts) and not (entry.late or entry.candle_ns):
-                    state.follower[entry.slot].rounded = 1
-                _take(state, entry.slot, entry.ts, piece.pulses[tick])
+                _take(state, entry, piece.pulses[tick])
             tick += 1
         if i < steps:
             step = piece.steps[i]
@@ -112,9 +110,10 @@ def _advance(piece: Piece, state: LeaderState, settings: LeaderSettings) -> None
 
 
 @inline
-def _take(state: LeaderState, slot: int, ts: int, pulse: Record) -> None:
+def _take(state: LeaderState, entry: Record, pulse: Record) -> None:
+    slot, ts = entry.slot, entry.ts
     moved = pulse.path != state.pulse[slot].path
-    pulse.ts, pulse.known = ts, True
+    pulse.ts, pulse.known, pulse.rounded = ts, True, entry.rounded
     state.pulse[slot] = pulse
     _look(state, slot, ts)
     if moved:
@@ -127,7 +126,7 @@ def _look(state: LeaderState, slot: int, ts: int) -> None:
     for seat in range(state.seats.shape[1]):
         member = state.basket[slot, state.seats[slot, seat].member]
         if member != NOBODY and state.pulse[member].ts <= ts:  # a later pulse would be look-ahead
-            rounded = state.follower[member].rounded and is_whole_second(ts)
+            rounded = state.pulse[member].rounded and is_whole_second(ts)
             may_be_later = rounded and state.pulse[member].ts == ts
             state.seen[slot, seat] = state.earlier[member] if may_be_later else state.pulse[member]
 

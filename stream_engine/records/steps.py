@@ -44,6 +44,7 @@ TAPE = np.dtype(
         ("leaps", "?"),  # far ahead of the last: after a pause, or wrongly dated
         ("rewinds", "?"),  # shows that the last leap was a wrong date
         ("late", "?"),  # older than the tick that set the tracked price
+        ("rounded", "?"),  # the symbol's stamps, to whole seconds
     ],
     align=True,
 )
@@ -57,6 +58,7 @@ PULSE = np.dtype(
         ("imbalance", "f4"),
         ("close_in_range", "f4"),
         ("known", "?"),
+        ("rounded", "?"),
     ],
     align=True,
 )
@@ -80,6 +82,7 @@ STEP = np.dtype(
         ("members", "i1"),  # of the symbol's basket, itself included
         ("stale", "?"),
         ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
+        ("rounded", "?"),  # its time, so that it may have come later than another symbol's step of that time
         ("spread_bps", "f8"),  # what a call must cover besides fees; infinite while it cannot be estimated
         # From the moves. A lull, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break

@@ -79,7 +79,7 @@ def _forecast(
 def _ask_peers(state: LadderState, settings: LadderSettings, step: Record) -> None:
     """Members of a basket tend to be alike, and together they have had more lessons."""
     layout = state.layout[step.slot]
-    layout.ts, layout.has_peers = step.ts, True
+    layout.ts, layout.has_peers = step.ts + step.rounded, True
     if step.seq == 1:  # a symbol that joins later has learned by itself what they would add
         layout.leans_on_peers = True
     for lane in range(state.peers.shape[1] if step.seq % PEERS_EVERY == 0 else 0):
