@@ -65,6 +65,12 @@ def test_a_change_of_basket_leaves_other_symbols_untouched(old, new):
     assert_same(after.replay(LATE), before.replay(LATE), "symbol == 'D'")
 
 
+def test_a_state_opens_again_after_its_widest_basket_is_dropped():
+    before = learned(basket=[["A", "B"], ["C", "D", "E"]])
+    after = Engine.restore(before.snapshot(), Config.build({"basket": ["A", "B"]}))
+    assert_same(copy.copy(after).replay(LATE), after.replay(LATE))
+
+
 def test_changes_are_told_in_words():
     old, new = Config(horizon=("60s", "1s")), Config(horizon=("1m", "5s"), features=("mood",))
     assert describe_changes(old, new) == [

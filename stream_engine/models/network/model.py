@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_engine.compiled.kernel import Array, uncompiled
 from stream_engine.compiled.lines import in_lines
 from stream_engine.config.engine import Config
-from stream_engine.market.inputs import COLUMN, SEAT, SOURCES, inputs_of
+from stream_engine.market.inputs import COLUMN, SEAT, SOURCES, inputs_of, seat_count
 from stream_engine.models.model import Model
 from stream_engine.models.network.forecasts import advance
 from stream_engine.models.network.learning import network_settings
@@ -34,6 +35,8 @@ from stream_engine.records.lanes import NO_TEACHER, Lanes
 from stream_engine.records.stage import ANY_NUMBER, Limits
 from stream_engine.records.steps import SEATS
 
+LEAST_RIDGE = 0.1  # wider priors than this gives are lost in the rounding of 32-bit covariances
+
 
 class Network(Model[LadderState]):
     """One network for each lane. Each but the shortest corrects the head start that its teacher gives it."""
@@ -41,6 +44,9 @@ class Network(Model[LadderState]):
     first_weight, weight_variance = 1.0, 0.025
 
     def __init__(self, config: Config, column: int) -> None:
+        config = replace(
+            config, network=replace(config.network, ridge=max(config.network.ridge, LEAST_RIDGE))
+        )
         lanes, self.inputs, self.config = Lanes(config), inputs_of(config), config
         priors = priors_of(config, [teacher != NO_TEACHER for teacher in lanes.teachers])
         nodes = nodes_of(config, lanes)
@@ -82,7 +88,7 @@ class Network(Model[LadderState]):
         own, names = (slot, horizon), [each.name for each in self.inputs]
         centres, widths = self.state.centres[own].T.tolist(), self.state.widths[own].tolist()
         weights = self.state.weights[own].tolist()
-        linear = weights[len(widths) :]
+        linear = weights[self.settings.nodes[horizon] :]
         return {
             "nodes": [
                 {"centre": dict(zip(names, centre, strict=False)), "width": width, "weight": weight}
@@ -134,7 +140,7 @@ class Network(Model[LadderState]):
                 list(staying.values())[DIMENSIONS:],
             )
             keep_terms(own, was, shared["lane"], self.settings.nodes, list(staying)[DIMENSIONS:])
-            own.layout["seats"] *= not moved
+            own.layout["seats"][0 if moved else seat_count(self.config) :] = 0
             self.spread(slot)
             if moved:
                 for part in (own.errors, own.input_pulls, own.latest):

@@ -30,7 +30,8 @@ PRIOR = np.dtype([("variance", "f8"), ("pool", "i8")])
 
 def nodes_of(config: Config, lanes: Lanes) -> list[int]:
     """Each lane's places for nodes. The shortest rungs learn most often, and are cheaper with none."""
-    bare = [rung.length <= FIRST_RUNG and not config.network.literal for rung in lanes.rungs]
+    steps = [rung.length / config.bar_ns if rung.on_clock else rung.length for rung in lanes.rungs]
+    bare = [length <= FIRST_RUNG and not config.network.literal for length in steps]
     return [config.network.max_nodes * (not none) for none in [False] * len(lanes.horizons) + bare]
 
 
