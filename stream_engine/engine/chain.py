@@ -3,8 +3,10 @@
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -71,7 +73,7 @@ class Worker:
             piece.own_features[:count] = batch.features[places]
 
     def relay(
-        self, batch: TickBatch, slots: Array, pieces: Iterator[Array], made: Made, locks: list[threading.Lock]
+        self, batch: TickBatch, slots: Array, pieces: deque[Array], made: Made, locks: list[threading.Lock]
     ) -> None:
         """Takes pieces in turn with other threads. There is a lock for loading, for each leg, and for `made`.
 
@@ -81,7 +83,9 @@ class Worker:
         while True:
             (held := locks[0]).acquire()
             try:
-                if (places := next(pieces, None)) is None:
+                try:
+                    places = pieces.popleft()
+                except IndexError:
                     return
                 self.load(batch, slots, places)
                 legs = [*self.legs, functools.partial(made.add, self.piece, places)]
@@ -118,7 +122,7 @@ class Chain:
         return made.signals_by_tick(), made.trades_by_tick()
 
     def _run(self, batch: TickBatch, slots: Array, places: Array, threads: int) -> Made:
-        pieces = iter([places[start : start + PIECE] for start in range(0, len(places), PIECE)])
+        pieces = deque(places[start : start + PIECE] for start in range(0, len(places), PIECE))
         made, first = Made(len(places), self._sizes), self._workers[0]
         if threads == 1 or len(places) * self._sizes.horizons < _WORTH_THREADS:
             for piece in pieces:
@@ -128,13 +132,25 @@ class Chain:
             return made
         self._workers += [self._new_worker() for _ in range(len(self._workers), threads)]
         locks = [threading.Lock() for _ in range(len(first.legs) + 2)]
-        with ThreadPoolExecutor(threads) as pool:
-            list(
-                pool.map(
-                    lambda worker: worker.relay(batch, slots, pieces, made, locks), self._workers[:threads]
-                )
-            )
+        relays = [functools.partial(each.relay, batch, slots, pieces, made, locks) for each in self._workers]
+        _run_together(relays[:threads], stop=pieces.clear)
         return made
+
+
+def _run_together(jobs: Sequence[Callable[[], None]], stop: Callable[[], None]) -> None:
+    """After a fault or Ctrl-C, no job is left running: it would write over what the caller then puts back."""
+    running: list[Future[None]] = []
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        try:
+            running.extend(map(pool.submit, jobs))
+            wait(running, return_when=FIRST_EXCEPTION)
+        finally:
+            stop()
+            while not all(each.done() for each in running):
+                with suppress(KeyboardInterrupt):
+                    wait(running)
+    for each in running:
+        each.result()
 
 
 def _read_only(array: Array) -> Array:

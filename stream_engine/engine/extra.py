@@ -39,7 +39,7 @@ class Extra:
     ) -> None:
         count = int(piece.counts["steps"][0])
         steps = piece.steps[["slot", "first_lesson", "end_lesson"]][:count].tolist()
-        opinions = []
+        opinions, piece.opinions[:count, :, -1] = [], np.nan  # it abstains if it fails
         for (slot, first, end), inputs in zip(steps, piece.inputs[:count].tolist(), strict=True):
             keys: list[Key] = [symbols[slot], *((symbols[slot], horizon) for horizon in horizons[1:])]
             classifiers = list(map(self._classifier, keys))

@@ -54,9 +54,14 @@ class Single:
         return first_signals(symbols, horizons, self._signals, self.counts[STEPS] * len(horizons))
 
     def _run_in_turn(self) -> Any:
-        for call in self._worker.calls[:-1]:
-            call()
-        return self._finish()
+        """If the user's classifier fails, the later stages still take the tick, as the earlier ones have."""
+        before, extra, _ = self._worker.calls
+        try:
+            before()
+            extra()
+        finally:
+            values = self._finish()
+        return values
 
 
 @brief_kernel

@@ -2,6 +2,9 @@
 
 import copy
 import json
+import signal
+import threading
+import time
 from itertools import pairwise
 
 import msgspec
@@ -107,6 +110,66 @@ def test_a_fault_in_one_thread_stops_the_replay_and_changes_nothing(monkeypatch)
     with pytest.raises(ZeroDivisionError):
         engine.replay(market(5000))
     assert not engine.symbols
+
+
+def test_no_thread_outlives_a_replay_that_is_interrupted_twice(monkeypatch):
+    asked = []
+
+    class Impatient(linear_model.LogisticRegression):
+        def predict_proba_one(self, x):
+            asked.append(x)
+            if len(asked) in (2000, 2001):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                time.sleep(0.1)
+            return {True: 0.5}
+
+    monkeypatch.setattr("stream_engine.engine.chain._WORTH_THREADS", 0)
+    engine, ticks, threads = Engine(extra=Impatient()), market(20_000), set(threading.enumerate())
+    engine.threads = 2
+    engine.replay(ticks[:100])
+    before = engine.snapshot().to_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        engine.replay(ticks[100:])
+    assert set(threading.enumerate()) <= threads and len(asked) < 10_000
+    assert engine.snapshot().to_bytes() == before
+
+
+def test_a_tick_is_taken_whole_although_the_users_classifier_fails():
+    class Faulty(linear_model.LogisticRegression):
+        def predict_proba_one(self, x):
+            raise ZeroDivisionError
+
+    faulty, plain = Engine(extra=Faulty()), Engine()
+    for minute in range(30):
+        candle = {"ts": 1.7e9 + 60 * minute, "price": 100 + minute % 4, "open": 100, "high": 110, "low": 90}
+        for symbol, tick in (("A", candle), ("B", {"ts": candle["ts"], "price": 7})):
+            plain.update(symbol, **tick)
+            with pytest.raises(ZeroDivisionError):
+                faulty.update(symbol, **tick)
+    assert faulty.snapshot().to_bytes() == plain.snapshot().to_bytes()
+
+
+def test_no_member_sees_the_rest_of_a_rounded_second():
+    moves = 1e-4 * np.random.default_rng(0).normal(size=(160, 2, 4))  # A's last step asks the peers
+
+    def forecasts():
+        prices = 100 * np.exp(moves.transpose(1, 0, 2).reshape(2, -1).cumsum(axis=1)).reshape(2, -1, 4)
+        engine = Engine(horizon=1, basket=["A", "B"])
+        for second in range(160):
+            for symbol, own in zip("BA", prices[:, second].tolist(), strict=True):
+                signals = [engine.update(symbol, 1_700_000_000 + second, price) for price in own]
+        return signals
+
+    before = forecasts()
+    moves[-1, 0] *= -1
+    assert forecasts() == before
+
+
+def test_the_least_ridge_gives_no_nan():
+    ticks = pd.concat([market(6000, name, seed) for seed, name in enumerate("AB")]).sort_values("ts")
+    engine = Engine(network={"ridge": 1e-6}, basket=["A", "B"], horizon=[1, 300])
+    assert engine.replay(ticks)["p_up"].notna().all()
+    assert np.diagonal(engine.network.state.covariance, axis1=2, axis2=3).min() >= 0
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
