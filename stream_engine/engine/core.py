@@ -20,7 +20,7 @@ from stream_engine.engine.snapshot import Snapshot
 from stream_engine.evaluation.card import Card
 from stream_engine.market.leaders import Leaders
 from stream_engine.models.leaks import Leaks
-from stream_engine.records.signals import SIGNAL, Signal, SignalBatch, make_signal, signal_frame
+from stream_engine.records.signals import SIGNAL, Signal, SignalBatch, signal_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,18 +61,18 @@ class Engine(Pipeline):
             more |= {"ts": ts, "price": price, "size": size, "side": side, "bid": bid, "ask": ask}
             more |= {"bid_size": bid_size, "ask_size": ask_size, "id": id}
             tick = pack_named(more, self.config.features)
-            single.load(tick, slot := self._admit(symbol) if slot is None else slot)
+            single.load(tick, self._admit(symbol) if slot is None else slot)
         else:
             single.tick[:] = pack_tick(slot or 0, ts, price, size, side, bid, ask, bid_size, ask_size, id)
             if slot is None:
-                single.slot[0] = slot = self._admit(symbol)
-        if (values := single.run()) is None:
-            if single.counts[UNFIT]:
-                single.counts[UNFIT] = 0
-                raise InputError(UNFIT_CANDLES)
-            return None
-        # A symbol's own bar closes before its basket's.
-        return make_signal(roster.symbols, self.horizons, values) if values[0] == slot else None
+                single.slot[0] = self._admit(symbol)
+        run = single.run  # Python would look for a method first
+        if (values := run(roster.symbols)) is not None:
+            return Signal(*values)
+        if single.counts[UNFIT]:
+            single.counts[UNFIT] = 0
+            raise InputError(UNFIT_CANDLES)
+        return None
 
     def last_update(self) -> list[Signal]:
         """Every signal of the last `update`: of each horizon, and of each member whose time bar it closed."""

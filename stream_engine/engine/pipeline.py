@@ -71,7 +71,7 @@ class Pipeline:
                 links.index(self.mixer), lambda piece: extra.advance(piece, roster.symbols, horizons, names)
             )
         self._chain = Chain(links, self._stages.sizes)
-        self._single = Single(links, self._stages.sizes)
+        self._single = Single(links, self._stages.sizes, horizons)
 
     @property
     def symbols(self) -> list[str]:

@@ -8,9 +8,19 @@ import numpy as np
 
 from stream_connectors.validation import Packed
 from stream_engine.compiled.kernel import Array, bind, brief_kernel
+from stream_engine.compiled.objects import AnySequence
 from stream_engine.compiled.pinning import call_each, pin
 from stream_engine.engine.chain import Link, Worker
-from stream_engine.records.signals import Printed, Signal, first_signals, printed, values_of
+from stream_engine.records.signals import (
+    REASONS,
+    Printed,
+    Signal,
+    Values,
+    Words,
+    first_signals,
+    printed,
+    values_of,
+)
 from stream_engine.records.steps import COUNTS, Sizes
 
 STEPS, UNFIT, _CANDLES, _LEVELS, _FEATURES = map(
@@ -21,13 +31,14 @@ STEPS, UNFIT, _CANDLES, _LEVELS, _FEATURES = map(
 class Turn(NamedTuple):
     calls: Array
     counts: Array
+    ticks: Array
     signals: Printed
 
 
 class Single:
-    """`run` takes the tick through the stages, and gives the values of its first signal, if any."""
+    """`run` takes the tick through the stages, and gives the values of its symbol's first signal, if any."""
 
-    def __init__(self, links: Sequence[Link], sizes: Sizes) -> None:
+    def __init__(self, links: Sequence[Link], sizes: Sizes, horizons: Sequence[int | str]) -> None:
         self._worker = worker = Worker(links, sizes, 1)
         self.piece = piece = worker.piece
         piece.counts["ticks"] = 1
@@ -35,9 +46,11 @@ class Single:
         self.slot = piece.ticks["symbol"]
         self._candle, self._depth = piece.candles.view(np.uint8).data, piece.depth.reshape(-1)
         signals = printed(piece.signals.reshape(-1))
-        self._signals, turn = pin(signals), pin(Turn(worker.last_table, piece.counts, signals))
-        self._finish = functools.partial(bind(_finish, turn), turn)
-        self.run: Callable[[], Any] = self._run_in_turn if len(worker.calls) > 1 else self._finish
+        self._signals, turn = pin(signals), pin(Turn(worker.last_table, piece.counts, piece.ticks, signals))
+        self._finish = functools.partial(bind(_finish, turn, *[AnySequence()] * 3), turn, REASONS, horizons)
+        self.run: Callable[[Sequence[str]], Any] = (
+            self._run_in_turn if len(worker.calls) > 1 else self._finish
+        )
 
     def load(self, tick: Packed, slot: int) -> None:
         """For a tick with more parts than its record."""
@@ -53,20 +66,21 @@ class Single:
     def signals(self, symbols: Sequence[str], horizons: Sequence[int | str]) -> list[Signal]:
         return first_signals(symbols, horizons, self._signals, self.counts[STEPS] * len(horizons))
 
-    def _run_in_turn(self) -> Any:
+    def _run_in_turn(self, symbols: Sequence[str]) -> Any:
         """If the user's classifier fails, the later stages still take the tick, as the earlier ones have."""
         before, extra, _ = self._worker.calls
         try:
             before()
             extra()
         finally:
-            values = self._finish()
+            values = self._finish(symbols)
         return values
 
 
 @brief_kernel
-def _finish(turn: Turn) -> tuple[Any, ...] | None:
+def _finish(turn: Turn, reasons: Words, horizons: Words, symbols: Words) -> Values | None:
     call_each(turn.calls)
     counts = turn.counts[0]
     counts.has_candles = counts.deeper_levels = counts.own_features = 0  # the next tick may be a plain one
-    return values_of(turn.signals, 0) if counts.steps else None
+    is_own = counts.steps and turn.signals.rows[0].slot == turn.ticks[0].symbol  # it would be the first
+    return values_of(turn.signals, 0, reasons, horizons, symbols) if is_own else None

@@ -6,31 +6,26 @@ Python's own formatting would take longer than the forecast.
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, inline, kernel
+from stream_engine.compiled.objects import as_text
 
-TEXT = np.dtype("U30")
+LONGEST_TIME = 30  # letters
 
-_FORM = np.array(["0000-00-00T00:00:00.000000Z"], TEXT).view(np.uint32)
+_FORM = np.frombuffer(b"0000-00-00T00:00:00.000000Z00Z", np.uint8)
 _DAYS_IN_400_YEARS, _DAYS_FROM_YEAR_0 = 146_097, 719_468  # to the epoch, from the first of March
 
 
-def letters_of(texts: Array) -> Array:
-    """A row of character codes for each of an array of TEXT."""
-    return texts.view(np.uint32).reshape(len(texts), len(_FORM))
-
-
 def iso_time(ns: int) -> str:
-    text = np.empty(1, TEXT)
-    _write(int(ns), letters_of(text)[0])
-    return str(text[0])
+    return _spelt(int(ns), np.empty(LONGEST_TIME, np.uint8))
 
 
 @kernel
-def _write(ns: int, text: Array) -> None:
-    write_time(ns, text)
+def _spelt(ns: int, text: Array) -> str:
+    return spell_time(ns, text)
 
 
 @inline
-def write_time(ns: int, text: Array) -> None:
+def spell_time(ns: int, text: Array) -> str:
+    """`text` is room for its letters, until the kernel returns."""
     seconds, fraction = divmod(ns, 1_000_000_000)
     days, second = divmod(seconds, 86_400)
     year, month, day = _date(days)
@@ -43,10 +38,11 @@ def write_time(ns: int, text: Array) -> None:
     _write_number(text, 14, 16, second // 60 % 60)
     _write_number(text, 17, 19, second % 60)
     if fraction % 1000:
-        text[29] = text[26]
         _write_number(text, 20, 29, fraction)
     else:
         _write_number(text, 20, 26, fraction // 1000)
+    spelt: str = as_text(text[: 30 if fraction % 1000 else 27])
+    return spelt
 
 
 @inline

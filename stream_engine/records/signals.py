@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_engine.compiled.kernel import Array, bind, brief_kernel, inline
+from stream_engine.compiled.objects import AnySequence, item_of
 from stream_engine.compiled.pinning import pin
-from stream_engine.records.iso_times import TEXT, letters_of, write_time
+from stream_engine.records.iso_times import LONGEST_TIME, spell_time
 from stream_engine.records.trades import NO_TRADES
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ CALL, WARMING_UP, NO_SKILL, LOW_CONFIDENCE, BELOW_COST, STALE = range(len(REASON
 Time = Annotated[str, "<i8"]  # held as nanoseconds since the epoch
 Number = Annotated[float, "<f8"]
 Opinion = Annotated[float | None, "<f8"]  # held as NaN where the model abstains
+Words = Sequence[Any]  # what a record holds places in
+Values = tuple[Any, ...]
 
 
 class Signal(msgspec.Struct, frozen=True, gc=False):
@@ -128,27 +131,28 @@ class Printed(NamedTuple):
     """Records, and room for one's times as text."""
 
     rows: Array
-    times: Array
-    letters: Array  # the same bytes
+    letters: Array
 
 
 def printed(rows: Array) -> Printed:
-    times = np.zeros(len(TIMES), TEXT)
-    return Printed(rows, times, letters_of(times))
+    return Printed(rows, np.zeros((len(TIMES), LONGEST_TIME), np.uint8))
 
 
 @inline
-def values_of(source: Printed, index: int) -> tuple[Any, ...]:
-    """What `make_signal` takes. Numba turns these into Python's objects sooner than NumPy or struct would."""
-    row, times = source.rows[index], source.times
-    write_time(row.ts, source.letters[0])
-    write_time(row.expires, source.letters[1])
-    step, forecast = (
-        (row.slot, row.seq, times[0], row.price, row.horizon),
-        (row.p_up, row.p_move, row.expected_bps),
+def values_of(source: Printed, index: int, reasons: Words, horizons: Words, symbols: Words) -> Values:
+    """A `Signal`'s fields. Numba turns these into Python's objects sooner than NumPy or struct would."""
+    row = source.rows[index]
+    ts, expires = spell_time(row.ts, source.letters[0]), spell_time(row.expires, source.letters[1])
+    step = item_of(symbols, row.slot), row.seq, ts, row.price, item_of(horizons, row.horizon)
+    forecast = row.p_up, row.p_move, row.expected_bps, row.direction, item_of(reasons, row.reason)
+    return (
+        *step,
+        *forecast,
+        _given(row.p_receptors),
+        _given(row.p_network),
+        _given(row.p_neighbours),
+        expires,
     )
-    opinions = _given(row.p_receptors), _given(row.p_network), _given(row.p_neighbours)
-    return (*step, *forecast, row.direction, row.reason, *opinions, times[1])
 
 
 @inline
@@ -157,13 +161,13 @@ def _given(opinion: float) -> float | None:
 
 
 @brief_kernel
-def _read_row(source: Printed, index: int) -> tuple[Any, ...]:
-    return values_of(source, index)
+def _read_row(source: Printed, index: int, reasons: Words, horizons: Words, symbols: Words) -> Values:
+    return values_of(source, index, reasons, horizons, symbols)
 
 
 @functools.cache
-def _row_reader() -> Callable[[Printed, int], tuple[Any, ...]]:
-    return bind(_read_row, pin(printed(np.zeros(2, SIGNAL))), 0)
+def _row_reader() -> Callable[..., Values]:
+    return bind(_read_row, pin(printed(np.zeros(2, SIGNAL))), 0, *[AnySequence()] * 3)
 
 
 def first_signals(
@@ -171,13 +175,4 @@ def first_signals(
 ) -> list[Signal]:
     """`source` must be pinned."""
     read = _row_reader()
-    return [make_signal(symbols, horizons, read(source, index)) for index in range(count)]
-
-
-def make_signal(symbols: Sequence[str], horizons: Sequence[int | str], values: tuple[Any, ...]) -> Signal:
-    """It is spelt out for speed."""
-    slot, seq, ts, price, lane, p_up, p_move, bps, direction, reason, first, second, third, expires = values
-    return Signal(
-        symbols[slot], seq, ts, price, horizons[lane], p_up, p_move, bps, direction, REASONS[reason],
-        first, second, third, expires,
-    )  # fmt: skip
+    return [Signal(*read(source, index, REASONS, horizons, symbols)) for index in range(count)]
