@@ -91,11 +91,12 @@ def _market(move: _Move, horizon: int) -> None:
 
     # The last step's time is the best that is known of the last tick's.
     ts, seq = move["moves.path.clock"], move["bars.bar.seq"]
-    for name in ("order.clock.ts", "order.history.trade_ts", "bars.book.price_ts", "bars.bar.ts"):
-        move.put(name, ts)
+    for name in ("clock.ts", "clock.priced_ts", "history.trade_ts", "history.quote_ts"):
+        move.put(f"order.{name}", ts)
+    for name in ("book.price_ts", "bar.ts"):
+        move.put(f"bars.{name}", ts)
     # Its ticks count as too old to be remembered, so any that come again are taken for repeats.
     move.put("order.history.ticks", np.where(seq > 0, REMEMBERED + 1, 0))
-    move.put("order.history.quote_ts", ts)
     move.put("order.seen.clock", np.repeat(ts[:, None], REMEMBERED, axis=1))
     move.put("order.clock.ticks", np.where(seq > 0, seq + EARLY_TICKS, 0))
     move.put("order.clock.spacing", move["moves.path.spacing"])

@@ -13,6 +13,7 @@ from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
 from stream_engine.records.steps import NOBODY, Piece
 
 HISTORY_STEPS = 64  # a feed with quotes may well begin with a few trades
+DELAY_KEPT = 0.97  # at each tick
 
 BAR = np.dtype(
     [
@@ -27,6 +28,7 @@ BAR = np.dtype(
         ("trade_price", "f8"),
         ("net_buys", "i8"),
         ("members", "i8"),
+        ("delay", "f8"),  # how far its ticks have lately come behind those of its basket, or its features
         ("stale", "?"),
         ("rounded", "?"),  # its stamps, to whole seconds
         ("turned", "?"),  # from trades alone to quotes
@@ -78,8 +80,9 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
         tick, entry = piece.ticks[i], piece.tape[i]
         slot, bar = entry.slot, state.bar[entry.slot]
         if bar_ns and (entry.taken or tick.kind == CLOSE_BAR):  # a basket's members close together
-            for member in state.basket[slot]:
-                if member != NOBODY and _is_over(state.bar[member], entry.ts, member == slot, bar_ns):
+            by_own_time = entry.priced or tick.kind == CLOSE_BAR
+            for member in state.basket[slot, : state.basket.shape[1] if by_own_time else 1]:
+                if member != NOBODY and _is_over(state.bar[member], entry.ts, by_own_time and member == slot):
                     _close(piece, state, member, i, i)
         if not entry.taken:
             continue
@@ -95,11 +98,9 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
 
 
 @inline
-def _is_over(bar: Record, ts: int, by_own_time: bool, bar_ns: int) -> bool:
-    """Another member closes only a bar that its owner's time has reached. A clock that runs ahead would
-    otherwise drive the owner a bar further into the future with each tick.
-    """
-    return bool(bar.ticks and bar.end <= ts and (by_own_time or bar.ts >= bar.end - bar_ns))
+def _is_over(bar: Record, ts: int, by_own_time: bool) -> bool:
+    """A delayed feed still has ticks to come. Without them, the others would foretell the rest of its bar."""
+    return bool(bar.ticks and bar.end <= ts and (by_own_time or float(ts - bar.end) >= bar.delay))
 
 
 @inline
@@ -143,9 +144,12 @@ def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -
         track(book, tick)
         bar.turned |= unquoted and book.price_is_mid and bar.seq >= HISTORY_STEPS
     bar.ts, bar.era, bar.stale = entry.ts, entry.era + bar.turned, tick.kind == STALE
+    bar.delay = max(DELAY_KEPT * bar.delay - 1, entry.overtaken_by)
     for j in range(1, bar.members):
         member = state.basket[slot, j]
-        if member != NOBODY and state.bar[member].ts <= entry.ts:  # a later price would be look-ahead
+        if member != NOBODY and state.bar[member].ts > entry.ts:  # a later price would be look-ahead
+            bar.delay = max(bar.delay, float(state.bar[member].ts) - float(entry.ts))
+        elif member != NOBODY:
             other = state.bar[member]
             may_be_later = other.rounded and other.ts == entry.ts and is_whole_second(entry.ts)
             state.basket_now[slot, j] = other.earlier_price if may_be_later else state.book[member].price

@@ -15,6 +15,7 @@ FURTHER_DOUBTERS = 2  # where they are far from the old time too, as after a wro
 CLOCK = np.dtype(
     [
         ("ts", "i8"),
+        ("priced_ts", "i8"),  # the latest of a tick with a price, since features may come by a quicker way
         ("ticks", "i8"),
         ("spacing", "f8"),
         ("era", "i8"),

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip, settling_rate
+from stream_engine.compiled.maths import NEVER, clip, settling_rate
 from stream_engine.config.engine import Config
 from stream_engine.market.inputs import COLUMN_INPUTS, first_column_input
-from stream_engine.records.stage import ByColumn, Stage
+from stream_engine.records.stage import ANY_NUMBER, ByColumn, Limits, Stage
 from stream_engine.records.steps import Piece, step_count
 
 SAMPLES = 128  # earlier values among which one is ranked
@@ -21,21 +21,34 @@ RECENT = 24.0  # steps in the recent mean
 _LARGEST = 1e300
 _KINDS = len(COLUMN_INPUTS)
 
+READING = np.dtype([("value", "f8"), ("ts", "i8")])
 COLUMN = np.dtype(
-    [("value", "f8"), ("before", "f8"), ("mean", "f8"), ("steps", "i8"), ("known", "?")], align=True
+    [
+        ("before", "f8"),
+        ("mean", "f8"),
+        ("steps", "i8"),
+        ("ahead", "i8"),  # 1 if the latest price came after a value that is dated later
+    ]
 )
+# Of a column's readings: the latest that the prices' time has reached, the first since, and the last of all.
+REACHED, AWAITED, NEWEST = range(3)
 
 
 class ColumnState(NamedTuple):
     columns: ByColumn
+    readings: ByColumn
     samples: ByColumn
 
 
 class Columns(Stage[ColumnState]):
     def __init__(self, config: Config) -> None:
         count = len(config.features)
-        blank = ColumnState(np.zeros(count, COLUMN), np.zeros((count, _KINDS, SAMPLES)))
+        readings = np.full((count, NEWEST + 1), np.array((np.nan, -NEVER), READING))
+        blank = ColumnState(np.zeros(count, COLUMN), readings, np.zeros((count, _KINDS, SAMPLES)))
         super().__init__(_advance, blank, first_column_input(config))
+
+    def limits(self) -> Limits:
+        return {"readings.ts": ANY_NUMBER}
 
 
 @kernel
@@ -43,32 +56,51 @@ def _advance(piece: Piece, state: ColumnState, first: int) -> None:
     counts, steps, tick = piece.counts[0], step_count(piece), 0
     for i in range(steps + 1):  # the last round takes the ticks that made no step
         while tick < (piece.steps[i].tape_end if i < steps else counts.ticks):
-            entry = piece.tape[tick]
-            for j in range(counts.own_features if entry.taken else 0):
-                column, value = state.columns[entry.slot, j], piece.own_features[tick, j]
-                if not np.isnan(value):
-                    column.value, column.known = clip(value, _LARGEST), True
+            if piece.tape[tick].taken:
+                _take(piece, tick, state)
             tick += 1
         for j in range(state.columns.shape[1] if i < steps else 0):
             slot = piece.steps[i].slot
-            _describe(state.columns[slot, j], state.samples[slot, j], piece.inputs[i, first + j * _KINDS :])
+            column, inputs = state.columns[slot, j], piece.inputs[i, first + j * _KINDS :]
+            value = state.readings[slot, j, REACHED if column.ahead else NEWEST].value
+            _describe(column, value, state.samples[slot, j], inputs)
 
 
 @inline
-def _describe(column: Record, samples: Array, inputs: Array) -> None:
+def _take(piece: Piece, i: int, state: ColumnState) -> None:
+    """Beside delayed prices, a value waits for their time, or it would foretell what has already happened."""
+    entry = piece.tape[i]
+    for j in range(state.columns.shape[1]):
+        readings = state.readings[entry.slot, j]
+        reached, awaited, newest = readings[REACHED], readings[AWAITED], readings[NEWEST]
+        if j < piece.counts[0].own_features and not np.isnan(piece.own_features[i, j]):
+            newest.value, newest.ts = clip(piece.own_features[i, j], _LARGEST), piece.ticks[i].ts
+            if awaited.ts == reached.ts:
+                readings[AWAITED] = newest
+        if entry.priced:
+            state.columns[entry.slot, j].ahead = ahead = newest.ts > entry.ts
+            if not ahead or awaited.ts <= entry.ts:
+                readings[REACHED] = awaited if ahead else newest
+                readings[AWAITED] = newest
+
+
+@inline
+def _describe(column: Record, value: float, samples: Array, inputs: Array) -> None:
+    if np.isnan(value):
+        inputs[0] = inputs[1] = inputs[2] = 0.0
+        return
     if not column.steps:
-        column.before = column.mean = column.value
-    values = (column.value, column.value - column.mean, column.value - column.before)
+        column.before = column.mean = value
+    values = (value, value - column.mean, value - column.before)
     for kind in range(_KINDS):
         inputs[kind] = _score(values[kind], samples[kind, : column.steps])
         if column.steps < SAMPLES:
             samples[kind, column.steps] = values[kind]
         elif column.steps % SAMPLE_EVERY == 0:
             samples[kind, column.steps // SAMPLE_EVERY % SAMPLES] = values[kind]
-    if column.known:
-        column.steps += 1
-        column.before = column.value
-        column.mean += settling_rate(column.steps, RECENT) * (column.value - column.mean)
+    column.steps += 1
+    column.before = value
+    column.mean += settling_rate(column.steps, RECENT) * (value - column.mean)
 
 
 @inline

@@ -68,7 +68,7 @@ class Order(Stage[OrderState]):
         free += [
             "series.grid",
             "series.first_open",
-            *(f"clock.{name}" for name in ("ts", "before_leap", "leap_mark", "stray_mark")),
+            *(f"clock.{name}" for name in ("ts", "priced_ts", "before_leap", "leap_mark", "stray_mark")),
         ]
         free += [f"history.{name}" for name in ("first_ts", "trade_ts", "quote_ts", "highest_id")]
         return dict.fromkeys(free, ANY_NUMBER) | {"clock.believers": (0, SURE_AFTER)}
@@ -151,7 +151,9 @@ def _take(state: OrderState, slot: int, tick: Record, mark: int, entry: Record) 
         redate(history, state.seen[slot], strays, clock.ts)
     entry.leaps, entry.rewinds = advance(clock, tick.ts, mark), strays > 0
     remember(history, state.seen[slot], tick, mark, clock.ts)
-    entry.ts, entry.era, entry.taken = clock.ts, clock.era, True
+    clock.priced_ts = min(max(clock.priced_ts, tick.ts) if entry.priced else clock.priced_ts, clock.ts)
+    entry.ts, entry.era, entry.taken = clock.priced_ts if entry.priced else clock.ts, clock.era, True
+    entry.overtaken_by = float(clock.ts) - float(entry.ts)
     tally.taken += 1
     tally.out_of_order += tick.ts < clock.ts
     tally.from_the_past += tick.ts < clock.ts - LONG_AGO or tick.ts < history.first_ts

@@ -89,7 +89,7 @@ def remember(history: Record, seen: Array, tick: Record, mark: int, clock: int) 
         history.first_ts = tick.ts
     if tick.price > 0:
         history.trade_ts = max(history.trade_ts, tick.ts)
-    else:
+    elif tick.bid > 0 or tick.ask > 0:
         history.quote_ts = max(history.quote_ts, tick.ts)
     newest = seen[history.ticks % REMEMBERED]
     newest.clock, newest.mark = clock, mark

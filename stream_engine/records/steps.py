@@ -39,6 +39,7 @@ TAPE = np.dtype(
         ("ask", "f8"),
         ("spread_bps", "f8"),  # what a round trip would pay
         ("candle_ns", "i8"),  # the usual length of the symbol's candles; 0 for other ticks
+        ("overtaken_by", "f8"),  # how much later a row of features that came before it is dated; or 0
         ("taken", "?"),  # false for a repeat, and for a row that is no market tick; then all else is void
         ("priced", "?"),  # false if it has only the user's features
         ("leaps", "?"),  # far ahead of the last: after a pause, or wrongly dated

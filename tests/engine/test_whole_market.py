@@ -79,6 +79,32 @@ def test_a_shared_factor_at_unequal_rates_is_no_edge(settings):
     assert not any(row["sure"] for row in engine.leads())
 
 
+@pytest.mark.parametrize("bar", [{}, {"bar": "1s", "horizon": "1s"}])
+@pytest.mark.parametrize("source", ["feature", "member", "both"])
+def test_a_feed_that_is_quicker_than_the_prices_is_no_edge(source, bar):
+    """All stamps are true, but A's quotes arrive 0.8 s after the rest."""
+    prices = (100 * np.exp(np.random.default_rng(0).normal(0, 2e-4, 6000).cumsum())).tolist()
+    engine = Engine(features=["trend"], basket=["A", "B"], **bar)
+    for now in range(10, len(prices)):
+        if source != "feature":
+            engine.update("B", 1.7e9 + now / 10, prices[now])
+        if source != "member":
+            engine.update("A", 1.7e9 + now / 10, trend=prices[now] - prices[now - 8])
+        engine.update("A", 1.7e9 + (now - 8) / 10, bid=prices[now - 8] - 0.002, ask=prices[now - 8] + 0.002)
+    card = engine.card("A")
+    assert card["scored"] > 500 and card["skill"] < 0.01 and not card["calls"]
+
+
+def test_a_feature_that_comes_early_is_used_once_the_prices_reach_it():
+    moves = np.random.default_rng(0).normal(0, 1e-4, 4000)
+    drifts = np.repeat(np.random.default_rng(1).choice([-1e-4, 1e-4], 100), 40)
+    engine = Engine(features=["drift"], horizon=1)
+    for now, price in enumerate((100 * np.exp((moves + drifts).cumsum()))[:-3].tolist()):
+        engine.update("A", 1.7e9 + now + 3, drift=drifts[now + 3])
+        engine.update("A", 1.7e9 + now, price)
+    assert engine.influences("A")["features"]["drift"] > 0.1
+
+
 def test_a_quote_that_is_seldom_sampled_borrows_no_skill_from_its_basket():
     ticks = series.walks_with_a_factor(0, 20_000)
     quotes = ticks.assign(bid=ticks["price"] - 0.005, ask=ticks["price"] + 0.005).drop(columns="price")

@@ -80,7 +80,7 @@ def test_a_member_whose_clock_runs_ahead_leaves_the_others_at_their_own_time():
         for symbol, ahead in (("A", 3600), ("B", 0)):
             engine.update(symbol, ts=T + ahead + tenth / 10, price=100 + tenth % 3)
             ends += [pd.Timestamp(each.ts).timestamp() for each in engine.last_update() if each.symbol == "B"]
-    assert ends == list(range(T + 1, T + 21))
+    assert ends == list(range(T + 1, T + 20))
 
 
 def test_a_recent_trade_id_is_a_duplicate_within_its_symbol():
