@@ -123,7 +123,7 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
             cover = state.cover[step.slot]
             estimate = state.estimates[step.slot, cover.on_candles]
             step.spread_bps = _spread_bps(step, estimate, settings.stated_bps)
-            cover.is_quoted = step.bid > 0
+            cover.is_quoted, step.quoted_bps = step.bid > 0, np.inf
             if cover.is_quoted:
                 cover.quoted_steps += 1
                 rate = settling_rate(cover.quoted_steps, MEMORY)
@@ -134,6 +134,7 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
                 watch_move(state.blend[step.slot], step.move)
                 blended = is_blend(state.blend[step.slot], cover.quoted_bps)
                 step.spread_bps += np.inf if blended else catch_up_bps(state.lag[step.slot])
+                step.quoted_bps = _spread_bps(step, estimate, np.nan) + catch_up_bps(state.lag[step.slot])
             elif np.isnan(settings.stated_bps) and not _is_usable(estimate):
                 step.spread_bps = np.inf
             done += 1

@@ -85,6 +85,7 @@ STEP = np.dtype(
         ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
         ("rounded", "?"),  # its time, so that it may have come later than another symbol's step of that time
         ("spread_bps", "f8"),  # what a call must cover besides fees; infinite while it cannot be estimated
+        ("quoted_bps", "f8"),  # the same by the quotes alone, whatever spread is stated; infinite with none
         # From the moves. A lull, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level

@@ -74,6 +74,14 @@ def test_each_reason_means_what_it_says():
     assert signals.index[signals["direction"] != 0].equals(by_reason["call"])
 
 
+@pytest.mark.parametrize("name", ["mixed_BTCUSDT", "mixed_ETHUSDT"])
+def test_calls_bring_about_what_they_expect(data, name):
+    signals = Engine().replay(read_ticks(data / "series" / f"{name}.csv.gz"))
+    calls = signals.assign(move=1e4 * signals["price"].pct_change(10).shift(-10)).query("direction != 0")
+    assert len(calls) > 1000
+    assert 0.8 < (calls["direction"] * calls["move"]).mean() / calls["expected_bps"].abs().mean() < 1.2
+
+
 def test_the_chance_and_size_of_moves_are_calibrated():
     random = np.random.default_rng(0)
     busy = np.repeat(random.choice([0.02, 0.5], 200), 500)
