@@ -19,11 +19,14 @@ def verify(state: StateDir = DEFAULT_FOLDER) -> None:
 
     with reading_record(state) as record:
         (agreed, difference), inherited = record.verify(), record.inherited()
+        too_old = record.before_checkpoints()
     if inherited:
         print(
             f"{inherited:,} signals are from an earlier version, whose models this one cannot repeat. "
             "They match their checksums, and were not replayed."
         )
+    if too_old:
+        print(f"{too_old:,} signals are older than the oldest checkpoint, and were not replayed.")
     if difference is None:
         print(f"No difference in {agreed:,} signals.")
         return

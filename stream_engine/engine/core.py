@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_connectors.errors import InputError
+from stream_connectors.meaning.markets import Markets
 from stream_connectors.validation import pack_named, pack_tick
 from stream_engine.compiled.kernel import Array
 from stream_engine.config.engine import Config
@@ -86,7 +87,8 @@ class Engine(Pipeline):
         from stream_connectors.files.frames import frame_batches
         from stream_connectors.files.tally import Tally
 
-        config, tally = self.config, Tally("the table", "row")
+        config, markets = self.config, Markets(self.markets.first)
+        tally = Tally("the table", "row", markets)
         features, candle_time, interleave = config.features, config.candle_time, bool(config.basket)
         batches = list(
             frame_batches(
@@ -113,6 +115,7 @@ class Engine(Pipeline):
             watch.check()
             for name, count in (+tally.repeats).items():  # dropped while the table was put in order
                 self.order.state.tally["repeats"][self._roster.slots[name]] += count
+        self.markets = markets
         return signals
 
     def latest_times(self) -> Array:

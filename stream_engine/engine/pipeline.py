@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import msgspec
 
 from stream_connectors.errors import InputError
+from stream_connectors.meaning.markets import Markets
 from stream_connectors.ticks import TickBatch
 from stream_connectors.validation import symbol_name
 from stream_engine.compiled.kernel import CORES
@@ -44,6 +45,7 @@ class Pipeline:
                 f"settings go in a Config or by keyword, as in Engine(horizon=10), not {config!r}"
             )
         self.threads = min(CORES, MOST_THREADS)  # for large batches; they change no result
+        self.markets = Markets()  # so that later ticks of two markets under one symbol get the same names
         self.extra = extra if extra is None or isinstance(extra, Extra) else Extra(extra)
         self._build(Config.build(msgspec.to_builtins(config or Config()) | settings))
 
@@ -130,12 +132,16 @@ class Pipeline:
     def snapshot(self, symbols: Iterable[str] | None = None) -> Snapshot:
         """A copy of the state of these symbols, or of all."""
         names = list(self.symbols if symbols is None else symbols)
-        return Snapshot(self.config, names, self._stages.copy_of(list(map(self._slot, names))))
+        first = self.markets.first
+        markets = dict(first) if symbols is None else {name: first[name] for name in names if name in first}
+        return Snapshot(
+            self.config, names, self._stages.copy_of(list(map(self._slot, names))), markets=markets
+        )
 
     def shared_snapshot(self) -> Snapshot:
         """The state of all symbols, not copied. It is good only until the next tick."""
         arrays = {name: array[: len(self.symbols)] for name, array in self._stages.arrays().items()}
-        return Snapshot(self.config, self.symbols, arrays)
+        return Snapshot(self.config, self.symbols, arrays, markets=self.markets.first)
 
     def forget(self, symbols: Iterable[str]) -> None:
         """Frees the symbols' slots, into which others may move."""
@@ -158,6 +164,7 @@ class Pipeline:
             raise
         self.backtest.take_over(snapshot.config, slots)
         self._roster.link(snapshot.symbols)
+        self.markets.first = {**snapshot.markets, **self.markets.first}
 
     @classmethod
     def restore(cls, snapshot: Snapshot, config: Config | None = None, *, extra: Extras = None) -> Self:

@@ -1,13 +1,14 @@
 """An engine's whole state as named arrays, and its stored form.
 
 Stored: a line that names the format, a CRC-32 of all that follows, the header's length, a JSON header
-(settings, symbols, and each array's name, type and shape), then the arrays' bytes in that order.
+(settings, symbols, each array's name, type and shape, and markets), then the arrays' bytes in that order.
 """
 
 import math
 import os
 import struct
 import zlib
+from collections.abc import Mapping
 from typing import Annotated, Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -41,6 +42,7 @@ class _Header(_Version):
     config: dict[str, Any]
     symbols: list[str]
     arrays: list[tuple[str, _Type, tuple[Annotated[int, Meta(ge=0)], ...]]]
+    markets: dict[str, str] = {}
 
 
 class Snapshot(NamedTuple):
@@ -48,6 +50,7 @@ class Snapshot(NamedTuple):
     symbols: list[str]
     arrays: dict[str, Array]  # a row for each symbol
     format: int = FORMAT
+    markets: Mapping[str, str] = {}  # the market that each symbol stands for, where ticks have said
 
     def to_bytes(self) -> bytes:
         return b"".join(self.parts())
@@ -57,7 +60,7 @@ class Snapshot(NamedTuple):
         arrays = {name: np.ascontiguousarray(array) for name, array in by_field(self.arrays).items()}
         layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
         header = msgspec.json.encode(
-            _Header(self.format, msgspec.to_builtins(self.config), self.symbols, layout)
+            _Header(self.format, msgspec.to_builtins(self.config), self.symbols, layout, dict(self.markets))
         )
         parts: list[Any] = [_WORD.pack(len(header)), header, *arrays.values()]
         checksum = 0
@@ -92,7 +95,7 @@ class Snapshot(NamedTuple):
         for name, dtype, shape in header.arrays:
             arrays[name] = np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape)
             offset += arrays[name].nbytes
-        return cls(Config.build(header.config), header.symbols, arrays, header.format)
+        return cls(Config.build(header.config), header.symbols, arrays, header.format, header.markets)
 
     def write(self, file: BinaryIO) -> None:
         """Returns once the disk has it."""

@@ -47,11 +47,17 @@ def replay_files(
             writers = [
                 signals_kept.enter_context(file(path, config.horizons)) for file, path in wanted if path
             ]
+            members: set[str] = set()  # of the stored baskets, who stay although these files lack them
+            if state:
+                from stream_engine.service.store.states import stored_markets, stored_settings, warm_start
+
+                reader.known_markets = stored_markets(state)
+                if config.basket == "all":
+                    members = members.union(*Config.build(stored_settings(state)).baskets)
             ticks = ReadAhead(reader) if config.basket == "all" else reader
             if isinstance(ticks, ReadAhead):
-                config = config.with_symbols(ticks.symbols)
+                config = config.with_symbols(ticks.symbols | members)
             if state:
-                from stream_engine.service.store.states import warm_start
 
                 def symbols_to_come() -> set[str]:
                     nonlocal ticks
@@ -63,6 +69,7 @@ def replay_files(
                 engine = Engine(config)
             process = functools.partial(page.history.process, engine) if page else engine.process
             cautions = _run(reader, ticks, engine, process, writers)
+            engine.markets = reader.markets
         give_hints(engine, names)
         cards = engine.scorecard()
         if write_scores:

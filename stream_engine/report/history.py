@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_connectors.ticks import TickBatch
 from stream_engine.compiled.kernel import Array, kernel
+from stream_engine.config.engine import Horizon
 from stream_engine.engine.core import Engine
 from stream_engine.records.signals import SIGNAL, SignalBatch
 from stream_engine.records.trades import NO_TRADES
@@ -43,7 +44,7 @@ class History:
 
     def __init__(self) -> None:
         self.symbols: dict[str, int] = {}
-        self.lanes: dict[tuple[str, int | str], int] = {}
+        self.lanes: dict[tuple[str, Horizon], int] = {}
         self.totals = np.zeros(0, TOTALS)
         self.samples, self.latencies = Samples(), Latencies()
         self.pools = {
@@ -79,9 +80,9 @@ class History:
 
     def numbers(self, names: Sequence[str], horizons: Sequence[int | str]) -> tuple[Array, Array]:
         """Those of the symbols by slot, and of the lanes by slot and horizon."""
-        symbols, lanes = self.symbols, self.lanes
+        symbols, lanes, lengths = self.symbols, self.lanes, list(map(Horizon.of, horizons))
         by_slot = [symbols.setdefault(name, len(symbols)) for name in names]
-        by_lane = [lanes.setdefault((name, label), len(lanes)) for name in names for label in horizons]
+        by_lane = [lanes.setdefault((name, length), len(lanes)) for name in names for length in lengths]
         for name, pool in self.pools.items():
             pool.reserve(len(symbols if name == "prices" else lanes))
         self.totals = np.append(self.totals, np.zeros(len(lanes) - len(self.totals), TOTALS))

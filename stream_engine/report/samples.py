@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_connectors.ticks import TickBatch
 from stream_engine.compiled.kernel import Array
+from stream_engine.config.engine import Horizon
 from stream_engine.engine.core import Engine
 
 # Each symbol and horizon aims at a number of samples within these bounds, and may hold twice that.
@@ -25,7 +26,7 @@ class Sample(NamedTuple):
 
 class Samples:
     def __init__(self) -> None:
-        self._samples: dict[tuple[str, int | str], list[Sample]] = {}
+        self._samples: dict[tuple[str, Horizon], list[Sample]] = {}
         self._ticks: Counter[str] = Counter()
         self._steps: Counter[str] = Counter()
         self._due: Counter[str] = Counter()
@@ -55,7 +56,7 @@ class Samples:
                 spacing = made // wanted + 1
                 self._due[symbol] = made + spacing
                 for index, label in enumerate(engine.horizons):
-                    own = self._samples.setdefault((symbol, label), [])
+                    own = self._samples.setdefault((symbol, Horizon.of(label)), [])
                     own.append(_sample(engine, slot, index, made, int(latest[slot]) // 10**6))
                     if len(own) > 2 * wanted:
                         own[:] = {each.steps // spacing: each for each in own}.values()
@@ -63,7 +64,7 @@ class Samples:
     def of(self, engine: Engine, slot: int, horizon: int, last_ms: int) -> list[Sample]:
         """Ending with how the models stand now."""
         symbol = engine.symbols[slot]
-        earlier = self._samples.get((symbol, engine.horizons[horizon]), [])
+        earlier = self._samples.get((symbol, Horizon.of(engine.horizons[horizon])), [])
         now = _sample(engine, slot, horizon, self._steps[symbol], last_ms)
         return [*(each for each in earlier if each.ms < last_ms), now]
 

@@ -80,7 +80,10 @@ class Core:
 
     def begin_checkpoint(self) -> Callable[[], None] | None:
         """The job of writing a checkpoint; None while the engine is ahead of the journal."""
-        return None if self._entries else self.folder.begin_checkpoint()
+        if self._entries:
+            return None
+        self._notes |= self.intake.id_runs(self.journal.last)
+        return self.folder.begin_checkpoint()
 
     def count_left_out(self) -> None:
         """Brings the counters up to date with the ticks that the engine itself has left out."""

@@ -1,6 +1,6 @@
 """Notices missing ticks in a feed that numbers each symbol's trades in sequence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +22,11 @@ class _Run:
 
 
 class FeedGaps:
-    def __init__(self) -> None:
-        self._runs: dict[str, _Run] = {}
+    def __init__(self, state: Mapping[str, Sequence[int]] | None = None) -> None:
+        self._runs = {symbol: _Run(*run) for symbol, run in (state or {}).items()}
+
+    def state(self) -> dict[str, list[int]]:
+        return {symbol: [run.last_id, run.length, run.trusted_at] for symbol, run in self._runs.items()}
 
     def mark(self, ticks: TickBatch) -> tuple[TickBatch, int]:
         """The batch with a LOSS row at each proven gap, and how many gaps it has, proven or not."""

@@ -21,8 +21,8 @@ from stream_engine.service.transport import Delivery
 
 _ENGINE_TOPICS = [f"engines/+/{leaf}" for leaf in ("status", "rejected", "probe", "scores/#", "shards/#")]
 _TOPICS_REMEMBERED = 10_000
-_TICKS_RECALLED = 20_000  # from the journal, to know where each symbol's ids stood
-_NOTE = "decoder "
+_TICKS_RECALLED = 20_000  # from a journal that has no note of where each symbol's ids stood
+_NOTE, _ID_RUNS = "decoder ", "id runs"
 
 
 class Rejection(NamedTuple):
@@ -59,8 +59,17 @@ class Intake:
             name: notes.get(_NOTE + name, new) for name, new in self._decoder_state.items()
         }
         self._decoder.restore(self._decoder_state)
-        for entry in merged(journal.entries(journal.position_before(_TICKS_RECALLED))):
+        position, runs = notes.get(_ID_RUNS) or (journal.position_before(_TICKS_RECALLED), {})
+        self._gaps = FeedGaps(runs)
+        for entry in merged(journal.entries(position)):
+            self._gaps.forget(entry.change.put_away if entry.change else ())
             self._gaps.mark(entry.ticks)
+        if _ID_RUNS not in notes:
+            journal.note(**self.id_runs(journal.last))
+
+    def id_runs(self, position: int) -> dict[str, Any]:
+        """A note of where each symbol's ids stand. The entries after `position` tell `resume` the rest."""
+        return {_ID_RUNS: [position, self._gaps.state()]}
 
     def changed_notes(self) -> dict[str, Any]:
         """What must be committed with the ticks, for `resume`."""

@@ -30,6 +30,19 @@ def test_only_a_skip_in_an_unbroken_run_is_a_gap(ids, gaps, losses):
     assert marked.rows["id"][~lost].tolist() == list(ids)
 
 
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_a_restart_remembers_the_ids_of_a_symbol_that_has_long_been_quiet(start, monkeypatch, checkpoint):
+    monkeypatch.setattr("stream_engine.service.intake._TICKS_RECALLED", 10)
+    core = start()
+    learn(core, deliveries([tick(ts=START_NS + i, id=i) for i in range(200)]))
+    if checkpoint:
+        core.begin_checkpoint()()
+    learn(core, deliveries([tick("ticks/B", ts=START_NS + i) for i in range(100)], 201))
+    core = start()
+    learn(core, deliveries([tick(ts=START_NS + 300, id=300)], 301))
+    assert core.counters.feed_gaps == 1
+
+
 @pytest.mark.parametrize("evidence", ["none", "packet ids", "trade ids", "its own word", "overload"])
 def test_no_outcome_is_learned_across_a_proven_loss_and_a_plain_restart_changes_nothing(
     start, state, evidence

@@ -68,6 +68,7 @@ class TickReader:
         self._zone, self._given, self._has_paths = find_zone(tz), parse_columns(columns), bool(fields)
         self._candle_time, self._interleave, self._look_first = candle_time, interleave, interleave
         self._basket = basket
+        self.known_markets: Mapping[str, str] = {}  # by symbol: those that already have their names
         self._tallies: list[Tally] = []
         self._layouts: dict[str, Layout] = {}
         self._sources: list[Source] = []
@@ -103,7 +104,12 @@ class TickReader:
             yield self._sources
 
     def __iter__(self) -> Iterator[TickBatch]:
-        self._tallies, self.readings, self.progress, self._markets = [Tally("")], [], 0.0, Markets()
+        self._tallies, self.readings, self.progress, self.markets = (
+            [Tally("")],
+            [],
+            0.0,
+            Markets(self.known_markets),
+        )
         with self._found() as sources, ExitStack() as cleanup:
             names = [source.name for source in sources]
             streams = [
@@ -156,7 +162,7 @@ class TickReader:
             stem = source.stem.encode(errors="replace").decode()
             symbol = self._symbol or symbol_name(stem[:MAX_SYMBOL_LENGTH])
             file = self._open(source, symbol)
-            tally = Tally(source.name, "row" if isinstance(file, ColumnarFile) else "line", self._markets)
+            tally = Tally(source.name, "row" if isinstance(file, ColumnarFile) else "line", self.markets)
             self._tallies.append(tally)
             if file.table is not None:
                 self._decide(file, source, symbol, tally)
@@ -192,7 +198,7 @@ class TickReader:
             )
         if is_json(text) or source.name.lower().endswith((".jsonl", ".ndjson")):
             decoder = self._decoder()
-            decoder.markets = self._markets
+            decoder.markets = self.markets
             return Recording(text, symbol, decoder, None if self._has_paths else self.features)
         return DelimitedFile(text, by_position)
 

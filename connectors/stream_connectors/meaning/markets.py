@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 
 from stream_connectors.errors import quoted
 from stream_connectors.ticks import MAX_SYMBOL_LENGTH
@@ -22,8 +23,8 @@ def in_market(symbol: str, market: str) -> str:
 class Markets:
     """The first market seen under a symbol keeps that name, and any other gets its own in front."""
 
-    def __init__(self) -> None:
-        self.first: dict[str, str] = {}
+    def __init__(self, first: Mapping[str, str] | None = None) -> None:
+        self.first = dict(first or {})
         self._told = 0
 
     def name(self, given: str, may_be_vague: bool = False) -> str:

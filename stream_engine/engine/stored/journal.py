@@ -17,6 +17,7 @@ from stream_engine.engine.stored.entries import FORMAT, Entry, Era, from_parts, 
 
 JOURNAL = "journal.db"
 MARK_BYTES = 8
+MARKETS_NOTE = "decoder markets"
 
 _MARKS_KEPT = 2**17  # twice as many as an MQTT broker has ids for
 _MARKS_AT_ONCE = 256  # old marks are deleted in lots of this size

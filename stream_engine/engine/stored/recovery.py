@@ -16,7 +16,7 @@ from stream_engine.config.engine import Config, Horizon
 from stream_engine.engine.snapshot import DamagedState, Snapshot
 from stream_engine.engine.stored.checkpoints import Checkpoints
 from stream_engine.engine.stored.entries import FORMAT, Change, Entry
-from stream_engine.engine.stored.journal import JOURNAL, Journal
+from stream_engine.engine.stored.journal import JOURNAL, MARKETS_NOTE, Journal
 from stream_engine.engine.stored.packing import unpack
 from stream_engine.records.signals import SIGNAL, SignalBatch
 
@@ -94,6 +94,7 @@ class Replay:
 
     def __init__(self, engine: "Engine", journal: Journal, after: int) -> None:
         self.engine, self._journal, self._after = engine, journal, after
+        engine.markets.first |= journal.notes.get(MARKETS_NOTE, {})
 
     def __iter__(self) -> Iterator[tuple[Entry, Array]]:
         return self.through(type(self.engine).process)

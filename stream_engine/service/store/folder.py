@@ -21,7 +21,7 @@ from stream_engine.engine.core import Engine
 from stream_engine.engine.snapshot import FORMAT, Snapshot
 from stream_engine.engine.stored.checkpoints import Checkpoints
 from stream_engine.engine.stored.entries import Change, Entry, Era
-from stream_engine.engine.stored.journal import JOURNAL, Journal
+from stream_engine.engine.stored.journal import JOURNAL, MARKETS_NOTE, Journal
 from stream_engine.engine.stored.recovery import Replay, changed
 from stream_engine.records.signals import SIGNAL
 from stream_engine.service.store.shelf import Shelf
@@ -39,17 +39,22 @@ _TRIM_BYTES = 256 * 1024
 class StateFolder:
     """Opens or creates the folder, and recovers `engine` to where it stood. A refusal changes nothing.
 
-    A new folder starts from `seed`, if there is one.
+    A new folder starts from `seed`, if there is one. `on_trial`, no change lasts until `start_from_here`.
     """
 
     engine: Engine
 
     def __init__(
-        self, path: Path | str, config: Config, journal_bytes: int = 2**30, seed: Snapshot | None = None
+        self,
+        path: Path | str,
+        config: Config,
+        journal_bytes: int = 2**30,
+        seed: Snapshot | None = None,
+        on_trial: bool = False,
     ) -> None:
         self.path = Path(path)
         self.checkpoints = Checkpoints(self.path)
-        self._journal_bytes = journal_bytes
+        self._journal_bytes, self._on_trial = journal_bytes, on_trial
         self._work = self._bytes = 0  # since the last checkpoint
         self._untrimmed, self._wants_checkpoint = 0, False
         with contextlib.ExitStack() as self._held:
@@ -126,11 +131,14 @@ class StateFolder:
     def apply(self, change: Change) -> None:
         """Makes a change to the engine, and records it in an entry of its own."""
         self.engine = changed(self.engine, change)
-        self._record(self.journal.last + 1, change)
+        if not self._on_trial:
+            self._record(self.journal.last + 1, change)
 
     def start_from_here(self) -> None:
         """Makes the engine's present state the start of the record, whatever the journal says."""
         position = self.journal.last + 1
+        if put_away := {symbol: state for symbol, state in self.shelf.uncommitted.items() if state}:
+            self.journal.append([], shelf=put_away)  # first, since the checkpoint lacks them
         self.checkpoints.write(position, self.engine.shared_snapshot())
         self._start_from(position)
 
@@ -141,7 +149,10 @@ class StateFolder:
         self.begin_checkpoint()()
 
     def _record(self, position: int, change: Change) -> None:
-        notes = {"settings": msgspec.to_builtins(self.engine.config)}
+        notes = {
+            "settings": msgspec.to_builtins(self.engine.config),
+            MARKETS_NOTE: dict(self.engine.markets.first),
+        }
         no_ticks = TickBatch(self.engine.symbols, blank_ticks(0))
         self.append([Entry(position, self.era(), no_ticks, np.zeros(0, SIGNAL), change=change)], notes=notes)
 
@@ -198,7 +209,8 @@ class StateFolder:
             return
         check_fits(stored, config)
         self.apply(Change(self.shelf.put_away(self.engine), msgspec.to_builtins(config)))
-        self._wants_checkpoint = True
+        if not self._on_trial:  # the next start checks its settings against the newest checkpoint's
+            self.begin_checkpoint()()
         tell_of_changes(stored, config)
 
     def _count(self, entry: Entry) -> None:

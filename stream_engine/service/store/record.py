@@ -74,6 +74,12 @@ class Record:
         old = itertools.takewhile(lambda entry: entry.era.format < FORMAT, self._journal.entries())
         return sum(len(entry.signals) for entry in old)
 
+    def before_checkpoints(self) -> int:
+        """How many signals of today's format are older than any checkpoint to replay them from."""
+        oldest = min(Checkpoints(self._journal.path.parent).positions(), default=0)
+        old = itertools.takewhile(lambda entry: entry.position <= oldest, self._journal.entries())
+        return sum(len(entry.signals) for entry in old if entry.era.format == FORMAT)
+
     def replay(self) -> Replay | None:
         """From the oldest sound checkpoint. None if only an earlier version has run on the folder."""
         checkpoints = Checkpoints(self._journal.path.parent)

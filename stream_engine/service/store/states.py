@@ -14,7 +14,7 @@ from stream_connectors.errors import InputError
 from stream_engine.config import Config
 from stream_engine.engine.core import Engine
 from stream_engine.engine.snapshot import DamagedState, Snapshot
-from stream_engine.engine.stored.journal import JOURNAL, Journal
+from stream_engine.engine.stored.journal import JOURNAL, MARKETS_NOTE, Journal
 from stream_engine.engine.stored.packing import unpack
 from stream_engine.service.store.folder import StateFolder, tell_of_changes
 
@@ -26,11 +26,13 @@ def folder_of(state: Path) -> Path:
     return state.with_name(f"{state.name}.live") if state.is_file() else state
 
 
-def open_state(state: Path, config: Config, journal_bytes: int = 2**30) -> StateFolder:
+def open_state(
+    state: Path, config: Config, journal_bytes: int = 2**30, on_trial: bool = False
+) -> StateFolder:
     if not state.is_file():
-        return StateFolder(state, config, journal_bytes)
+        return StateFolder(state, config, journal_bytes, None, on_trial)
     seed, checksum = _read(state)
-    folder = StateFolder(folder_of(state), config, journal_bytes, seed)
+    folder = StateFolder(folder_of(state), config, journal_bytes, seed, on_trial)
     if folder.journal.notes.get("seed", checksum) != checksum:
         folder.close()
         raise InputError(
@@ -44,13 +46,22 @@ def open_state(state: Path, config: Config, journal_bytes: int = 2**30) -> State
 
 def stored_settings(state: Path) -> dict[str, Any]:
     """Those that it last ran with. Empty if it is new or unreadable; opening it will then say why."""
+    return _stored(state, "settings", lambda snapshot: msgspec.to_builtins(snapshot.config))
+
+
+def stored_markets(state: Path) -> dict[str, str]:
+    """The market that each symbol stands for."""
+    return _stored(state, MARKETS_NOTE, lambda snapshot: snapshot.markets)
+
+
+def _stored(state: Path, note: str, of_snapshot: Callable[[Snapshot], Any]) -> dict[str, Any]:
     with contextlib.suppress(InputError, OSError):
         if (path := folder_of(state) / JOURNAL).exists():
             with contextlib.closing(Journal(path, read_only=True)) as journal:
-                if "settings" in journal.notes:
-                    return dict(journal.notes["settings"])
+                if note in journal.notes:
+                    return dict(journal.notes[note])
         file = state if state.is_file() else max(state.glob("checkpoint-*.state"), default=state)
-        return dict(msgspec.to_builtins(_read(file)[0].config))
+        return dict(of_snapshot(_read(file)[0]))
     return {}
 
 
@@ -71,10 +82,12 @@ def warm_start(
         engine.save(state)
         return
     with contextlib.ExitStack() as undo, contextlib.ExitStack() as held:
-        is_new = not state.exists()
-        folder = held.enter_context(contextlib.closing(open_state(state, config)))
+        is_new, is_empty = not state.exists(), state.is_dir() and not any(state.glob("*"))
+        folder = held.enter_context(contextlib.closing(open_state(state, config, on_trial=True)))
         if is_new:  # or the settings of a replay that failed would bind the next
             undo.callback(shutil.rmtree, state)
+        elif is_empty:
+            undo.callback(_empty, state)
         engine = folder.engine
         crowded = len(engine.symbols) == config.max_symbols or folder.journal.shelved_symbols()
         if crowded and (change := folder.shelf.change_for(engine, sorted(symbols_to_come()))):
@@ -82,6 +95,11 @@ def warm_start(
         yield engine
         folder.start_from_here()
         undo.pop_all()
+
+
+def _empty(folder: Path) -> None:
+    for file in folder.iterdir():
+        file.unlink()
 
 
 def _read(file: Path) -> tuple[Snapshot, int]:

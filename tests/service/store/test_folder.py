@@ -181,6 +181,23 @@ def test_a_warm_start_publishes_nothing_and_keeps_what_was_owed(start, state):
     assert verify(state) == (200, None)
 
 
+def test_a_warm_start_that_fails_keeps_neither_its_settings_nor_its_losses(start, state):
+    state.mkdir()
+    with pytest.raises(KeyboardInterrupt), warm_start(state, Config(bar="5s")):
+        raise KeyboardInterrupt
+    with warm_start(state, both := Config(horizon=(10, 100))) as engine:
+        unbroken_signals(TICKS, engine)
+    with pytest.raises(KeyboardInterrupt), warm_start(state, Config(horizon=10, latency="1s", max_symbols=1)):
+        raise KeyboardInterrupt
+    assert start(both).engine.snapshot().to_bytes() == engine.snapshot().to_bytes()
+
+
+def test_a_horizon_added_just_before_a_kill_can_be_the_one_that_stays(start):
+    learn(start(Config(horizon=10)), MESSAGES[:100])
+    start(Config(horizon=(10, 20)))
+    assert start(Config(horizon=20)).engine.horizons == (20,)
+
+
 def test_a_warm_start_that_fails_leaves_the_state_as_it_was(start, state):
     with pytest.raises(KeyboardInterrupt), warm_start(state, Config()) as engine:
         unbroken_signals(TICKS, engine)
