@@ -61,6 +61,7 @@ class BacktestSettings(NamedTuple):
     lanes: Array
     desks: Array
     grace: int  # 0 unless the bars are time bars
+    has_features: bool
     cost_bps: float
     spread_is_stated: bool
 
@@ -82,7 +83,12 @@ class Backtest(Stage[BacktestState]):
         blank.market["quote_awaited"] = -NEVER
         lanes, stated = Lanes(config).table[: shape[0]], config.spread_bps is not None
         settings = BacktestSettings(
-            lanes, np.array(desks, DESK), config.grace_ns, float(config.cost_bps), stated
+            lanes,
+            np.array(desks, DESK),
+            config.grace_ns,
+            bool(config.features),
+            float(config.cost_bps),
+            stated,
         )
         super().__init__(_advance, blank, settings)
         self._config = config
@@ -135,7 +141,7 @@ def _take_step(piece: Piece, state: BacktestState, settings: BacktestSettings, i
         exists = min(exists, piece.tape[step.tick].ts)
     if settings.grace and market.bid > 0 and market.next_due <= market.ts:  # no tick can change these now
         _work_orders(piece, state, settings, step.slot, step.tick, STANDING, exists, np.inf)
-    market.trails |= step.trails
+    market.trails |= step.trails or (market.restated and (step.members > 1 or settings.has_features))
     if step.usual_move:
         market.jump = min(max(JUMP_MOVES * step.usual_move, SMALLEST_JUMP), WIDEST_JUMP - 1)
     for horizon in range(len(settings.lanes)):
@@ -175,8 +181,8 @@ def _take_tick(piece: Piece, state: BacktestState, settings: BacktestSettings, i
         if prints and not standing:
             undoes = judge_last_print(market, entry.price) if has_open and not at_open else undoes
             take_print(market, entry, piece.candles[index].open if at_open else entry.price, undoes)
-            market.side = tick.side
-            if market.trails:
+            market.side, market.restated = tick.side, entry.restates
+            if market.trails and not entry.restates:
                 market.trails = 0
                 for horizon in range(len(settings.lanes)):
                     for order in state.orders[entry.slot, horizon]:

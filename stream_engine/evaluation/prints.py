@@ -14,7 +14,8 @@ MARKET = np.dtype(
         ("bid", "f8"),  # NaN without a quote
         ("ask", "f8"),
         ("traded_since", "f8"),  # the price of the latest trade, unless a quote has come after it; else 0
-        ("trails", "i8"),  # 1 if a signal has used news from the basket that is later than this quote
+        ("restated", "i8"),  # 1 if the latest quote was the one before it again
+        ("trails", "i8"),  # 1 if a signal has used news from elsewhere that may be later than this quote
         ("spread_bps", "f8"),
         ("side", "i8"),  # the taker's, if the print is a trade that gives it
         ("prints", "i8"),
@@ -59,8 +60,9 @@ def touch(market: Record, direction: int, stated: bool) -> float:
 
 @inline
 def has_gone(market: Record, direction: int) -> bool:
-    """Whether a trade beyond the quote shows that it no longer stood, as happens between snapshots."""
-    return bool(market.traded_since > market.ask if direction > 0 else 0 < market.traded_since < market.bid)
+    """Whether the quote no longer stood. Between snapshots, a trade or the other side may have passed it."""
+    passed = market.traded_since > market.ask if direction > 0 else 0 < market.traded_since < market.bid
+    return bool(passed or market.bid > market.ask)
 
 
 @inline

@@ -52,7 +52,7 @@ def _doubt(earned: Earnings, risk: float) -> str:
         ):
             return (
                 "not with the losses that are left out, or without the gains at an estimated spread "
-                "or at quotes that trades had already passed or that had yet to follow their basket"
+                "or at quotes that trades had already passed, or that were crossed or may have been stale"
             )
         return "that could be luck"
     if not earned.outweigh_a_crash(risk):

@@ -7,8 +7,8 @@ import numpy as np
 from stream_connectors.ticks import CLOSE_BAR, STALE
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.config.engine import Config
-from stream_engine.market.book import BOOK, amount, is_late, queue_imbalance, show_prices, track
-from stream_engine.market.clock import is_whole_second
+from stream_engine.market.book import BOOK, amount, is_late, queue_imbalance, restates, show_prices, track
+from stream_engine.market.clock import is_whole_second, may_be_later
 from stream_engine.records.stage import ANY_NUMBER, Limits, OfBasket, Stage
 from stream_engine.records.steps import NOBODY, Piece
 
@@ -36,6 +36,7 @@ BAR = np.dtype(
     ],
     align=True,
 )
+AWAITED = np.dtype([("ts", "i8"), ("price", "f8"), ("rounded", "?")], align=True)
 
 
 class BarState(NamedTuple):
@@ -46,6 +47,7 @@ class BarState(NamedTuple):
     # bar's end, they would foretell the move of a symbol that has merely not ticked yet.
     basket_now: OfBasket
     basket_before: OfBasket
+    basket_awaited: OfBasket
 
 
 class BarSize(NamedTuple):
@@ -57,7 +59,12 @@ class Bars(Stage[BarState]):
     def __init__(self, config: Config) -> None:
         width = config.basket_width
         blank = BarState(
-            np.zeros((), BOOK), np.zeros((), BAR), np.full(width, NOBODY), np.zeros(width), np.zeros(width)
+            np.zeros((), BOOK),
+            np.zeros((), BAR),
+            np.full(width, NOBODY),
+            np.zeros(width),
+            np.zeros(width),
+            np.zeros(width, AWAITED),
         )
         super().__init__(_advance, blank, BarSize(config.bar_ticks, config.bar_ns))
 
@@ -67,7 +74,7 @@ class Bars(Stage[BarState]):
         return dict(zip(slots.tolist(), self.state.bar["end"][slots].tolist(), strict=True))
 
     def limits(self) -> Limits:
-        free = ["basket", "book.price_ts", "book.quote_ts"]
+        free = ["basket", "basket_awaited.ts", "book.price_ts", "book.quote_ts"]
         free += [f"bar.{name}" for name in ("end", "end_before_leap", "ts", "net_buys")]
         return dict.fromkeys(free, ANY_NUMBER)
 
@@ -87,7 +94,7 @@ def _advance(piece: Piece, state: BarState, size: BarSize) -> None:
         if not entry.taken:
             continue
         _mind_leaps(bar, state.book[slot], entry, bar_ns)
-        entry.late = is_late(state.book[slot], tick)
+        entry.late, entry.restates = is_late(state.book[slot], tick), restates(state.book[slot], tick)
         if entry.priced:
             _add(state, slot, tick, entry, bar_ns)
         entry.era += bar.turned
@@ -146,13 +153,23 @@ def _add(state: BarState, slot: int, tick: Record, entry: Record, bar_ns: int) -
     bar.ts, bar.era, bar.stale = entry.ts, entry.era + bar.turned, tick.kind == STALE
     bar.delay = max(DELAY_KEPT * bar.delay - 1, entry.overtaken_by)
     for j in range(1, bar.members):
-        member = state.basket[slot, j]
-        if member != NOBODY and state.bar[member].ts > entry.ts:  # a later price would be look-ahead
-            bar.delay = max(bar.delay, float(state.bar[member].ts) - float(entry.ts))
-        elif member != NOBODY:
-            other = state.bar[member]
-            may_be_later = other.rounded and other.ts == entry.ts and is_whole_second(entry.ts)
-            state.basket_now[slot, j] = other.earlier_price if may_be_later else state.book[member].price
+        if state.basket[slot, j] != NOBODY:
+            _look_at_member(state, slot, j, entry.ts)
+
+
+@inline
+def _look_at_member(state: BarState, slot: int, place: int, ts: int) -> None:
+    """A later price would be look-ahead. One is kept until the symbol's time has reached it."""
+    member, awaited = state.basket[slot, place], state.basket_awaited[slot, place]
+    bar, other, price = state.bar[slot], state.bar[member], state.book[member].price
+    if other.ts <= ts:
+        state.basket_now[slot, place] = other.earlier_price if may_be_later(other, ts) else price
+        awaited.price = 0.0
+        return
+    bar.delay = max(bar.delay, float(other.ts) - float(ts))
+    if not awaited.price or (awaited.ts <= ts and not may_be_later(awaited, ts)):
+        state.basket_now[slot, place] = awaited.price or state.basket_now[slot, place]
+        awaited.ts, awaited.price, awaited.rounded = other.ts, price, other.rounded
 
 
 @inline

@@ -24,6 +24,13 @@ def is_late(book: Record, tick: Record) -> bool:
 
 
 @inline
+def restates(book: Record, tick: Record) -> bool:
+    """Whether the tick only says again what stands, as a poll of a cached quote does."""
+    same_sizes = amount(tick.bid_size) == book.bid_size and amount(tick.ask_size) == book.ask_size
+    return bool(tick.bid == book.bid and tick.ask == book.ask and same_sizes)
+
+
+@inline
 def track(book: Record, tick: Record) -> None:
     """Takes a tick that is not late."""
     quoted = tick.bid > 0 or tick.ask > 0

@@ -3,8 +3,9 @@
 import numpy as np
 
 from stream_engine.compiled.kernel import Record, inline
-from stream_engine.compiled.maths import follow, settling_rate
+from stream_engine.compiled.maths import after, follow, settling_rate
 
+SECOND = 10**9
 LEAP_SPACINGS = 20.0
 SHORTEST_LEAP, SHORTEST_EARLY_LEAP, EARLY_TICKS = 60e9, 1800e9, 16
 SURE_AFTER = 8  # ticks at the new time, after which a leap was real
@@ -81,4 +82,10 @@ def is_whole_second(ts: int) -> bool:
     """Where a symbol has several ticks at such a time, its stamps are rounded. They then do not tell whether
     another symbol's tick of that second came before or after them.
     """
-    return ts % 10**9 == 0
+    return ts % SECOND == 0
+
+
+@inline
+def may_be_later(other: Record, ts: int) -> bool:
+    """Whether the other symbol's latest tick, with its stamp rounded down, may have come after `ts`."""
+    return bool(other.rounded and is_whole_second(other.ts) and other.ts <= ts < after(other.ts, SECOND))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import NEVER, clip, settling_rate
+from stream_engine.compiled.maths import NEVER, after, clip, settling_rate
 from stream_engine.config.engine import Config
+from stream_engine.market.clock import SECOND, is_whole_second
 from stream_engine.market.inputs import COLUMN_INPUTS, first_column_input
 from stream_engine.records.stage import ANY_NUMBER, ByColumn, Limits, Stage
 from stream_engine.records.steps import Piece, step_count
@@ -27,7 +28,7 @@ COLUMN = np.dtype(
         ("before", "f8"),
         ("mean", "f8"),
         ("steps", "i8"),
-        ("ahead", "i8"),  # 1 if the latest price came after a value that is dated later
+        ("rounded", "i8"),  # 1 once rows without a price gave several values under one whole-second stamp
     ]
 )
 # Of a column's readings: the latest that the prices' time has reached, the first since, and the last of all.
@@ -62,23 +63,27 @@ def _advance(piece: Piece, state: ColumnState, first: int) -> None:
         for j in range(state.columns.shape[1] if i < steps else 0):
             slot = piece.steps[i].slot
             column, inputs = state.columns[slot, j], piece.inputs[i, first + j * _KINDS :]
-            value = state.readings[slot, j, REACHED if column.ahead else NEWEST].value
-            _describe(column, value, state.samples[slot, j], inputs)
+            _describe(column, state.readings[slot, j, REACHED].value, state.samples[slot, j], inputs)
 
 
 @inline
 def _take(piece: Piece, i: int, state: ColumnState) -> None:
-    """Beside delayed prices, a value waits for their time, or it would foretell what has already happened."""
+    """A value waits for a price of its time or later, or it would foretell what has already happened."""
     entry = piece.tape[i]
     for j in range(state.columns.shape[1]):
         readings = state.readings[entry.slot, j]
         reached, awaited, newest = readings[REACHED], readings[AWAITED], readings[NEWEST]
         if j < piece.counts[0].own_features and not np.isnan(piece.own_features[i, j]):
-            newest.value, newest.ts = clip(piece.own_features[i, j], _LARGEST), piece.ticks[i].ts
+            column, ts = state.columns[entry.slot, j], piece.ticks[i].ts
+            value = clip(piece.own_features[i, j], _LARGEST)
+            if not entry.priced and is_whole_second(ts):
+                column.rounded |= ts == newest.ts and value != newest.value
+                ts = after(ts, column.rounded * SECOND)  # it may be from the very end of its second
+            newest.value, newest.ts = value, ts
             if awaited.ts == reached.ts:
                 readings[AWAITED] = newest
         if entry.priced:
-            state.columns[entry.slot, j].ahead = ahead = newest.ts > entry.ts
+            ahead = newest.ts > entry.ts
             if not ahead or awaited.ts <= entry.ts:
                 readings[REACHED] = awaited if ahead else newest
                 readings[AWAITED] = newest

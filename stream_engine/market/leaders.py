@@ -11,7 +11,7 @@ import numpy as np
 from stream_engine.compiled.kernel import Array, Record, inline, kernel, uncompiled
 from stream_engine.compiled.maths import fading, follow, settling_rate, squash, standardise
 from stream_engine.config.engine import Config
-from stream_engine.market.clock import is_whole_second
+from stream_engine.market.clock import may_be_later
 from stream_engine.market.inputs import BASKET_PRESSURE, OWN_COUNT, SEAT_INPUTS, SPANS, seat_count
 from stream_engine.records.stage import ANY_NUMBER, Limits, Stage
 from stream_engine.records.steps import NOBODY, PULSE, Piece, step_count
@@ -48,6 +48,7 @@ class LeaderState(NamedTuple):
     moments: Array
     seats: Array
     seen: Array  # each seated member's pulse, as last looked at
+    awaited: Array  # one of its pulses that is dated later than the symbol's time
     squares: Array  # of each seat's scaled inputs
 
 
@@ -71,12 +72,13 @@ class Leaders(Stage[LeaderState]):
             np.zeros((4, width)),
             seats,
             np.zeros(count, PULSE),
+            np.zeros(count, PULSE),
             np.zeros((count, IMBALANCE), np.float32),
         )
         super().__init__(_advance, blank, LeaderSettings(config.bar_ns, np.zeros(width)))
 
     def limits(self) -> Limits:
-        free = dict.fromkeys(["basket", "pulse.ts", "earlier.ts", "seen.ts"], ANY_NUMBER)
+        free = dict.fromkeys(["basket", "pulse.ts", "earlier.ts", "seen.ts", "awaited.ts"], ANY_NUMBER)
         return free | {"seats.member": (1, len(self.blank.basket) - 1)}
 
     def leads(self, slot: int) -> list[tuple[float, bool]]:
@@ -125,10 +127,16 @@ def _take(state: LeaderState, entry: Record, pulse: Record) -> None:
 def _look(state: LeaderState, slot: int, ts: int) -> None:
     for seat in range(state.seats.shape[1]):
         member = state.basket[slot, state.seats[slot, seat].member]
-        if member != NOBODY and state.pulse[member].ts <= ts:  # a later pulse would be look-ahead
-            rounded = state.pulse[member].rounded and is_whole_second(ts)
-            may_be_later = rounded and state.pulse[member].ts == ts
-            state.seen[slot, seat] = state.earlier[member] if may_be_later else state.pulse[member]
+        if member == NOBODY:
+            continue
+        pulse, awaited = state.pulse[member], state.awaited[slot, seat]
+        if pulse.ts <= ts:
+            state.seen[slot, seat] = state.earlier[member] if may_be_later(pulse, ts) else pulse
+            awaited.known = False
+        elif not awaited.known or (awaited.ts <= ts and not may_be_later(awaited, ts)):
+            if awaited.known:  # a later pulse would be look-ahead, so it waits for the symbol's time
+                state.seen[slot, seat] = awaited
+            state.awaited[slot, seat] = pulse
 
 
 @inline
@@ -145,7 +153,7 @@ def _describe(state: LeaderState, step: Record, row: Array, unit: float) -> None
         if not seat.steps:
             seat.answered = seen.path
         seat.steps += 1
-        step.trails |= seen.ts > state.pulse[step.slot].ts
+        step.trails |= seen.ts > state.pulse[step.slot].ts or may_be_later(seen, state.pulse[step.slot].ts)
         wait = max(float(step.ts) - float(seen.ts), 0.0) / unit if unit > 1 else 0.0
         fast, medium, slow = fading(wait / SPANS[0]), fading(wait / SPANS[1]), fading(wait / SPANS[2])
         inputs[SIGNS], inputs[ORDER_FLOW] = fast * seen.signs, fast * seen.order_flow
@@ -205,3 +213,4 @@ def _reseat(state: LeaderState, slot: int, leads: Array) -> None:
         best = member if leads[member] > leads[best] else best
     if leads[best] > max(_sure_lead(follower.steps), _BETTER * least):
         seats[worst].member, seats[worst].steps, state.seen[slot, worst].known = best, 0, False
+        state.awaited[slot, worst].known = False

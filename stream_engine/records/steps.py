@@ -45,6 +45,7 @@ TAPE = np.dtype(
         ("leaps", "?"),  # far ahead of the last: after a pause, or wrongly dated
         ("rewinds", "?"),  # shows that the last leap was a wrong date
         ("late", "?"),  # older than the tick that set the tracked price
+        ("restates", "?"),  # the standing quote, sizes and all
         ("rounded", "?"),  # the symbol's stamps, to whole seconds
     ],
     align=True,

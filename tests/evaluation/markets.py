@@ -95,7 +95,7 @@ def batch_of(ticks, **options):
 
 def card_after(ticks, **settings):
     engine = Engine(**settings)
-    engine.process(batch_of(ticks))
+    engine.process(batch_of(ticks, features=engine.config.features))
     return engine.card("A")
 
 

@@ -155,14 +155,15 @@ def test_a_last_trade_sees_its_basket_only_as_it_was_then():
 
 
 @pytest.mark.parametrize("bar", ["tick", "1s"])
-def test_a_member_that_is_ahead_in_time_is_not_seen(bar):
+def test_a_member_that_is_ahead_in_time_is_seen_only_as_it_was(bar):
     ticks, *_ = pair(quoted=True)
     ticks.loc[ticks["symbol"] == "B", "ts"] += pd.Timedelta("3s")  # which leaves the order of arrival
     engine = Engine(bar=bar, basket=["A", "B"])
     (batch,) = frame_batches(ticks)
     engine.process(batch)
-    assert not engine.stages["leaders"].state.seen["known"][engine.slots["A"]].any()
-    assert engine.stages["leaders"].state.seen["known"][engine.slots["B"]].all()
+    seen = engine.stages["leaders"].state.seen[:2, 0]
+    reached = np.maximum(engine.latest_times(), engine.gate.state.latest["ts"][:2, 0])  # a bar's end, too
+    assert seen["known"].all() and (seen["ts"] <= reached).all()
 
 
 def test_a_column_is_ranked_among_its_earlier_values():

@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.lines import copy_lines, dot_lines, lines, total
-from stream_engine.compiled.maths import clip, sigmoid
+from stream_engine.compiled.maths import after, clip, sigmoid
+from stream_engine.market.clock import SECOND
 from stream_engine.models.network.learning import node_output, with_nodes
 from stream_engine.models.network.lessons import mind_seats, study
 from stream_engine.models.network.state import FIRST_MEMBER, LadderSettings, LadderState, networks_of
@@ -79,7 +80,7 @@ def _forecast(
 def _ask_peers(state: LadderState, settings: LadderSettings, step: Record) -> None:
     """Members of a basket tend to be alike, and together they have had more lessons."""
     layout = state.layout[step.slot]
-    layout.ts, layout.has_peers = step.ts + step.rounded, True
+    layout.ts, layout.has_peers = after(step.ts, step.rounded * (SECOND - 1)), True
     if step.seq == 1:  # a symbol that joins later has learned by itself what they would add
         layout.leans_on_peers = True
     for lane in range(state.peers.shape[1] if step.seq % PEERS_EVERY == 0 else 0):

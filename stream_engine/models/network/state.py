@@ -29,7 +29,7 @@ FIRST_MEMBER = len(SOURCES)  # in the record
 LAYOUT = np.dtype(
     [
         ("terms", "i8"),
-        ("ts", "i8"),  # of the latest step in a basket, or just after if its time was rounded
+        ("ts", "i8"),  # of the latest step in a basket, or the end of its second if that was rounded
         ("seats", "i1", SEATS),
         ("has_peers", "?"),  # or had: what they gave stays when a symbol leaves its basket
         ("leans_on_peers", "?"),  # whether they count in full to begin with
