@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stream_engine.config.engine import Horizon
 from tests.report.browsers import DESKTOP, PHONE, started
 from tests.report.markets import quotes
 from tests.report.pages import Replayed
@@ -22,7 +23,7 @@ def replayed():
     ticks = pd.concat([quotes(20_000, SYMBOLS[:2]), quotes(1, [MARKUP])]).sort_values("ts", kind="stable")
     replayed = Replayed(ticks, horizon=["500ms", "10s"], basket=SYMBOLS[:2])
     history = replayed.history  # S10 is thinned, as a long series would be
-    history.pools["trades"].levels[history.lanes["S10", "500ms"]] = 2
+    history.pools["trades"].levels[history.lanes["S10", Horizon.of("500ms")]] = 2
     history.pools["prices"].levels[history.symbols["S10"]] = 4
     return replayed
 
