@@ -86,7 +86,6 @@ STEP = np.dtype(
         ("turns_to_quotes", "?"),  # its price is the first mid, after a history of trades alone
         ("rounded", "?"),  # its time, so that it may have come later than another symbol's step of that time
         ("spread_bps", "f8"),  # what a call must cover besides fees; infinite while it cannot be estimated
-        ("quoted_bps", "f8"),  # the same by the quotes alone, whatever spread is stated; infinite with none
         # From the moves. A lull, a split or an absurd print is a break.
         ("move", "f8"),  # log return since the last step; 0 at a break
         ("usual_move", "f8"),  # running mean size of the moves that are not level
@@ -97,6 +96,8 @@ STEP = np.dtype(
         # From the flows: how the rate of moves, the volatility and the spread (of candles, the
         # volume) compare with the usual.
         ("conditions", "f4", CONDITIONS),
+        # From the spread: `spread_bps` by the quotes alone, whatever is stated; infinite with none.
+        ("quoted_bps", "f4"),
         # From the leaders: the seated members' places in the symbol's basket.
         ("seats", "i1", SEATS),
         ("trails", "?"),  # a seated member was seen later than the symbol's own latest tick
