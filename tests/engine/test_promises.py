@@ -112,8 +112,9 @@ def test_a_fault_in_one_thread_stops_the_replay_and_changes_nothing(monkeypatch)
     assert not engine.symbols
 
 
-def test_no_thread_outlives_a_replay_that_is_interrupted_twice(monkeypatch):
-    asked = []
+def test_no_thread_outlives_a_replay_that_is_interrupted_twice(monkeypatch, request):
+    asked, usual = [], signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
 
     class Impatient(linear_model.LogisticRegression):
         def predict_proba_one(self, x):
