@@ -9,7 +9,7 @@ import numpy as np
 from river import base
 
 from stream_connectors.errors import InputError
-from stream_engine.compiled.kernel import Array, bind, kernel
+from stream_engine.compiled.kernel import Array, bind, inline, kernel
 from stream_engine.config.neighbours import NeighbourConfig, Selector
 from stream_engine.estimators.inputs import Labels, window_of
 from stream_engine.models.neighbours.memory import Memory, MemorySettings, ask, build_memory, hold, teach
@@ -114,6 +114,11 @@ def _kernels() -> tuple[Callable[..., float], Callable[..., None]]:
 
 @kernel
 def _predict(returns: Array, scale: Array, memory: Memory, settings: MemorySettings) -> float:
+    return _forecast(returns, scale, memory, settings)
+
+
+@inline
+def _forecast(returns: Array, scale: Array, memory: Memory, settings: MemorySettings) -> float:
     window, status = memory.window[0], memory.status[0]
     is_new = (
         memory.asked[0].number == status.last_stored
@@ -136,6 +141,6 @@ def _learn(returns: Array, outcome: int, scale: Array, memory: Memory, settings:
     if size:
         scale[1] = min(scale[1] + 1, _SCALE_MEMORY)
         scale[0] += (size - scale[0]) / scale[1]
-    _predict(returns, scale, memory, settings)
+    _forecast(returns, scale, memory, settings)
     hold(memory, 0, 0, 0)
     teach(memory, 0, 0, 0, outcome, 1.0)

@@ -148,7 +148,7 @@ def _shake(x: Array, knots: Array, trial: Array, draw: Array, nearby: bool) -> b
     return _room(_knot(x, trial[moved - 1]), _knot(x, place), _knot(x, trial[moved + 1])) >= _FEWEST_POINTS
 
 
-@kernel
+@inline
 def _descend(
     x: Array, sums: Array, knots: Array, sides: Array, least_gain: float, precision: float
 ) -> tuple[int, float]:
