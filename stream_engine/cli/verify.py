@@ -18,8 +18,7 @@ def verify(state: StateDir = DEFAULT_FOLDER) -> None:
     import msgspec
 
     with reading_record(state) as record:
-        (agreed, difference), inherited = record.verify(), record.inherited()
-        too_old = record.before_checkpoints()
+        (agreed, difference), (inherited, too_old) = record.verify(), record.not_replayed()
     if inherited:
         print(
             f"{inherited:,} signals are from an earlier version, whose models this one cannot repeat. "

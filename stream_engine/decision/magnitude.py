@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
-from stream_engine.compiled.maths import clip, follow
+from stream_engine.compiled.maths import follow
 from stream_engine.config.engine import Config
 from stream_engine.records.lanes import Lanes
 from stream_engine.records.stage import ByLane, ByPlace, Limits, Stage
@@ -65,12 +65,7 @@ def _advance(piece: Piece, state: MagnitudeState, _: None) -> None:
             if lesson.teaches and lesson.lane < horizons:
                 forecast = state.forecasts[slot, lesson.place]
                 cell = state.cells[slot, lesson.lane, forecast.cell]
-                _learn(
-                    state.overall[slot, lesson.lane], state.slope[slot, lesson.lane], cell, forecast, lesson
-                )
-                if forecast.promise:
-                    actual = clip(lesson.bps / forecast.unit, LARGEST * lesson.span)
-                    _regress(state.promises[slot, lesson.lane], forecast.promise, actual, 1 / lesson.overlap)
+                _learn(state, slot, cell, forecast, lesson)
 
         state.busy[slot] = follow(state.busy[slot], step.move != 0, 1 / 16)
         for horizon in range(horizons):
@@ -111,13 +106,15 @@ def _blend(mean: float, count: float, prior_mean: float, prior_count: float) -> 
 
 
 @inline
-def _learn(overall: Record, slope: Record, cell: Record, forecast: Record, lesson: Record) -> None:
-    share = 1 / lesson.overlap
+def _learn(state: MagnitudeState, slot: int, cell: Record, forecast: Record, lesson: Record) -> None:
+    overall, share = state.overall[slot, lesson.lane], 1 / lesson.overlap
     sized = lesson.outcome != 0 and forecast.unit > 0
     size = min(abs(lesson.bps) / forecast.unit, LARGEST * lesson.span) if sized else 0.0
     if overall.size:  # the slope allows for right forecasts and wrong ones differing in size
         actual = lesson.outcome * size / _blend(cell.size, cell.moves, overall.size, CELL_PRIOR)
-        _regress(slope, forecast.lean, actual, share)
+        _regress(state.slope[slot, lesson.lane], forecast.lean, actual, share)
+    if forecast.promise:
+        _regress(state.promises[slot, lesson.lane], forecast.promise, lesson.outcome * size, share)
     _note(cell, lesson.outcome != 0, size, share)
     _note(overall, lesson.outcome != 0, size, share)
 

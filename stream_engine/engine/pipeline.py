@@ -164,7 +164,8 @@ class Pipeline:
             raise
         self.backtest.take_over(snapshot.config, slots)
         self._roster.link(snapshot.symbols)
-        self.markets.first = {**snapshot.markets, **self.markets.first}
+        for symbol, market in snapshot.markets.items():
+            self.markets.first.setdefault(symbol, market)
 
     @classmethod
     def restore(cls, snapshot: Snapshot, config: Config | None = None, *, extra: Extras = None) -> Self:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stream_connectors.times.values import SECOND
 from stream_engine.compiled.kernel import Record, inline
 from stream_engine.compiled.maths import after, follow, settling_rate
 
-SECOND = 10**9
 LEAP_SPACINGS = 20.0
 SHORTEST_LEAP, SHORTEST_EARLY_LEAP, EARLY_TICKS = 60e9, 1800e9, 16
 SURE_AFTER = 8  # ticks at the new time, after which a leap was real

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_connectors.times.values import SECOND
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.maths import NEVER, after, clip, settling_rate
 from stream_engine.config.engine import Config
-from stream_engine.market.clock import SECOND, is_whole_second
+from stream_engine.market.clock import is_whole_second
 from stream_engine.market.inputs import COLUMN_INPUTS, first_column_input
 from stream_engine.records.stage import ANY_NUMBER, ByColumn, Limits, Stage
 from stream_engine.records.steps import Piece, step_count

@@ -133,8 +133,9 @@ def _advance(piece: Piece, state: SpreadState, settings: SpreadSettings) -> None
                     step.spread_bps = cover.quoted_bps
                 watch_move(state.blend[step.slot], step.move)
                 blended = is_blend(state.blend[step.slot], cover.quoted_bps)
-                step.spread_bps += np.inf if blended else catch_up_bps(state.lag[step.slot])
-                step.quoted_bps = _spread_bps(step, estimate, np.nan) + catch_up_bps(state.lag[step.slot])
+                catch_up = catch_up_bps(state.lag[step.slot])
+                step.spread_bps += np.inf if blended else catch_up
+                step.quoted_bps = _spread_bps(step, estimate, np.nan) + catch_up
             elif np.isnan(settings.stated_bps) and not _is_usable(estimate):
                 step.spread_bps = np.inf
             done += 1

@@ -163,6 +163,7 @@ def test_explain_matches_the_latest_signal():
     assert explained["signal"]["p_up"] == last["p_up"]
     assert explained["opinions"]["network"]["p_up"] == last["p_network"]
     assert sum(engine.mixer.shares(0).values()) == pytest.approx(1)
+    assert explained["network"]["linear_weights"]["return"] > 0
     slopes = dict(
         zip((each.name for each in engine.network.inputs), engine.network.state.slopes[0, 0], strict=False)
     )

@@ -104,12 +104,8 @@ class TickReader:
             yield self._sources
 
     def __iter__(self) -> Iterator[TickBatch]:
-        self._tallies, self.readings, self.progress, self.markets = (
-            [Tally("")],
-            [],
-            0.0,
-            Markets(self.known_markets),
-        )
+        self._tallies, self.readings, self.progress = [Tally("")], [], 0.0
+        self.markets = Markets(self.known_markets)
         with self._found() as sources, ExitStack() as cleanup:
             names = [source.name for source in sources]
             streams = [

@@ -17,7 +17,7 @@ from stream_engine.engine.stored.entries import FORMAT, Entry, Era, from_parts, 
 
 JOURNAL = "journal.db"
 MARK_BYTES = 8
-MARKETS_NOTE = "decoder markets"
+MARKETS_NOTE = "decoder markets"  # the live decoder keeps it up to date, with the rest of its state
 
 _MARKS_KEPT = 2**17  # twice as many as an MQTT broker has ids for
 _MARKS_AT_ONCE = 256  # old marks are deleted in lots of this size

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stream_connectors.times.values import SECOND
 from stream_engine.compiled.kernel import Array, Record, inline, kernel
 from stream_engine.compiled.lines import copy_lines, dot_lines, lines, total
 from stream_engine.compiled.maths import after, clip, sigmoid
-from stream_engine.market.clock import SECOND
 from stream_engine.models.network.learning import node_output, with_nodes
 from stream_engine.models.network.lessons import mind_seats, study
 from stream_engine.models.network.state import FIRST_MEMBER, LadderSettings, LadderState, networks_of

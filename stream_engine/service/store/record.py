@@ -1,7 +1,6 @@
 """Reads what a live engine has recorded. It may be running meanwhile."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -69,16 +68,18 @@ class Record:
     def signals(self) -> Iterator[SignalBatch]:
         return (entry.signal_batch() for entry in self.entries())
 
-    def inherited(self) -> int:
-        """How many signals an earlier format holds. Today's models cannot repeat them."""
-        old = itertools.takewhile(lambda entry: entry.era.format < FORMAT, self._journal.entries())
-        return sum(len(entry.signals) for entry in old)
-
-    def before_checkpoints(self) -> int:
-        """How many signals of today's format are older than any checkpoint to replay them from."""
+    def not_replayed(self) -> tuple[int, int]:
+        """How many signals are of an earlier format, and how many others are older than any checkpoint."""
         oldest = min(Checkpoints(self._journal.path.parent).positions(), default=0)
-        old = itertools.takewhile(lambda entry: entry.position <= oldest, self._journal.entries())
-        return sum(len(entry.signals) for entry in old if entry.era.format == FORMAT)
+        inherited = too_old = 0
+        for entry in self._journal.entries():
+            if entry.era.format < FORMAT:
+                inherited += len(entry.signals)
+            elif entry.position <= oldest:
+                too_old += len(entry.signals)
+            else:
+                break
+        return inherited, too_old
 
     def replay(self) -> Replay | None:
         """From the oldest sound checkpoint. None if only an earlier version has run on the folder."""

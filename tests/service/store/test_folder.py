@@ -15,6 +15,7 @@ from stream_connectors.errors import InputError
 from stream_engine.config import Config
 from stream_engine.engine.stored.journal import Unwritable
 from stream_engine.service.store.folder import StateFolder
+from stream_engine.service.store.record import open_record
 from stream_engine.service.store.states import warm_start
 from tests.live import tick_messages, unbroken_signals
 from tests.service.driving import TICKS, by_name, deliveries, learn, send_all
@@ -179,6 +180,8 @@ def test_a_warm_start_publishes_nothing_and_keeps_what_was_owed(start, state):
     assert len(sent) == 300
     assert sent | history == unbroken_signals(TICKS)
     assert verify(state) == (200, None)
+    with open_record(state) as record:
+        assert record.not_replayed() == (0, 100)
 
 
 def test_a_warm_start_that_fails_keeps_neither_its_settings_nor_its_losses(start, state):
